@@ -27,12 +27,9 @@ pub fn free_port() -> u16 {
 }
 
 fn claim_block() -> Option<Block> {
-    PORTS.step_by(BLOCK_SIZE.into()).find_map(|first| {
-        Some(Block {
-            _claim: bind(first)?,
-            unused: first + 1..first + BLOCK_SIZE,
-        })
-    })
+    PORTS
+        .step_by(BLOCK_SIZE.into())
+        .find_map(|first| Some(Block { _claim: bind(first)?, unused: first + 1..first + BLOCK_SIZE }))
 }
 
 fn bind(port: u16) -> Option<TcpListener> {

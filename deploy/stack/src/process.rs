@@ -35,11 +35,7 @@ impl Process {
         let folder = scratch_dir()?;
         let log = folder.path().join("log");
         let file = File::options().create(true).append(true).open(&log)?;
-        command
-            .stdin(Stdio::null())
-            .stdout(file.try_clone()?)
-            .stderr(file)
-            .process_group(0);
+        command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).process_group(0);
         Ok(Self {
             name: command.get_program().display().to_string(),
             run: Mutex::new(Run::start(&mut command)?),
@@ -70,11 +66,7 @@ impl Process {
     }
 
     /// [`wait_for`] something that the program does. Fails at once, with the log, if it exits first.
-    pub async fn wait_for<T>(
-        &self,
-        what: &str,
-        mut probe: impl AsyncFnMut() -> Option<T>,
-    ) -> Result<T> {
+    pub async fn wait_for<T>(&self, what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> Result<T> {
         let outcome = wait_for(what, async || {
             let exited = self.exit_status();
             match probe().await {
@@ -87,13 +79,8 @@ impl Process {
 
     /// Waits until the program accepts connections on a loopback port.
     pub async fn wait_for_port(&self, port: u16) -> Result<()> {
-        let connect = async || {
-            TcpStream::connect((Ipv4Addr::LOCALHOST, port))
-                .ok()
-                .map(drop)
-        };
-        self.wait_for(&format!("port {port} to open"), connect)
-            .await
+        let connect = async || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok().map(drop);
+        self.wait_for(&format!("port {port} to open"), connect).await
     }
 
     /// Sends SIGTERM and waits for the exit.
@@ -147,12 +134,8 @@ impl Drop for Process {
 impl Run {
     fn start(command: &mut Command) -> Result<Self> {
         let child = command.spawn();
-        let child =
-            child.with_context(|| format!("cannot start {}", command.get_program().display()))?;
-        Ok(Self {
-            watched: Some(Watched::group(child.id())?),
-            child,
-        })
+        let child = child.with_context(|| format!("cannot start {}", command.get_program().display()))?;
+        Ok(Self { watched: Some(Watched::group(child.id())?), child })
     }
 
     fn exit_status(&mut self) -> Option<ExitStatus> {

@@ -38,11 +38,7 @@ impl Proxy {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
         let (link, changes) = watch::channel(Link::default());
         let task = tokio::spawn(accept(listener, upstream_port, changes));
-        Ok(Self {
-            port,
-            link,
-            _listener: AbortOnDropHandle::new(task),
-        })
+        Ok(Self { port, link, _listener: AbortOnDropHandle::new(task) })
     }
 
     pub fn port(&self) -> u16 {
@@ -89,35 +85,22 @@ async fn accept(listener: TcpListener, upstream_port: u16, link: watch::Receiver
     }
 }
 
-async fn connect(
-    mut client: TcpStream,
-    upstream_port: u16,
-    link: watch::Receiver<Link>,
-) -> io::Result<()> {
+async fn connect(mut client: TcpStream, upstream_port: u16, link: watch::Receiver<Link>) -> io::Result<()> {
     let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, upstream_port)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let (from_client, to_client) = client.split();
     let (from_server, to_server) = server.split();
-    tokio::try_join!(
-        pump(from_client, to_server, link.clone()),
-        pump(from_server, to_client, link)
-    )?;
+    tokio::try_join!(pump(from_client, to_server, link.clone()), pump(from_server, to_client, link))?;
     Ok(())
 }
 
-async fn pump(
-    mut from: ReadHalf<'_>,
-    mut to: WriteHalf<'_>,
-    mut link: watch::Receiver<Link>,
-) -> io::Result<()> {
+async fn pump(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, mut link: watch::Receiver<Link>) -> io::Result<()> {
     let mut buffer = vec![0; 64 * 1024];
     loop {
         // A black hole also hides that the other side has gone.
         let read = from.read(&mut buffer).await;
-        link.wait_for(|link| link.mode == Mode::Open)
-            .await
-            .map_err(io::Error::other)?;
+        link.wait_for(|link| link.mode == Mode::Open).await.map_err(io::Error::other)?;
         match read? {
             0 => return to.shutdown().await,
             length => to.write_all(&buffer[..length]).await?,

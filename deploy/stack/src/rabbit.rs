@@ -48,15 +48,8 @@ impl RabbitBuilder {
 
     pub async fn start(self) -> Result<Rabbit> {
         let port = self.port.unwrap_or_else(free_port);
-        let node = Node {
-            folder: scratch_dir()?,
-            epmd_port: free_port(),
-            distribution_port: free_port(),
-        };
-        let config = format!(
-            "listeners.tcp.default = 127.0.0.1:{port}\n{}\n",
-            self.config.join("\n")
-        );
+        let node = Node { folder: scratch_dir()?, epmd_port: free_port(), distribution_port: free_port() };
+        let config = format!("listeners.tcp.default = 127.0.0.1:{port}\n{}\n", self.config.join("\n"));
         fs::write(node.folder.path().join("rabbitmq.conf"), config)?;
         fs::write(node.folder.path().join("plugins"), "[].\n")?;
 
@@ -65,12 +58,7 @@ impl RabbitBuilder {
         epmd.wait_for_port(node.epmd_port).await?;
 
         let server = Process::spawn(node.command("rabbitmq-server")?)?;
-        let rabbit = Rabbit {
-            port,
-            server,
-            _epmd: epmd,
-            node,
-        };
+        let rabbit = Rabbit { port, server, _epmd: epmd, node };
         rabbit.ready().await?;
         Ok(rabbit)
     }
@@ -141,10 +129,7 @@ impl Node {
             .env("ERL_EPMD_ADDRESS", "127.0.0.1")
             .env("ERL_EPMD_PORT", self.epmd_port.to_string())
             .env("RABBITMQ_DIST_PORT", self.distribution_port.to_string())
-            .env(
-                "RABBITMQ_NODENAME",
-                format!("rabbit-{}@localhost", self.distribution_port),
-            )
+            .env("RABBITMQ_NODENAME", format!("rabbit-{}@localhost", self.distribution_port))
             .env("RABBITMQ_CONF_ENV_FILE", folder.join("rabbitmq-env.conf"))
             .env("RABBITMQ_CONFIG_FILE", folder.join("rabbitmq.conf"))
             .env("RABBITMQ_ENABLED_PLUGINS_FILE", folder.join("plugins"))

@@ -25,7 +25,5 @@ pub async fn wait_for<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) 
 
 /// [`wait_for`] for tests: panics instead of returning an error.
 pub async fn eventually<T>(what: &str, probe: impl AsyncFnMut() -> Option<T>) -> T {
-    wait_for(what, probe)
-        .await
-        .unwrap_or_else(|error| panic!("{error}"))
+    wait_for(what, probe).await.unwrap_or_else(|error| panic!("{error}"))
 }

@@ -37,10 +37,7 @@ impl Watchdog {
             .stderr(Stdio::null())
             .process_group(0) // Out of the reach of Ctrl-C.
             .spawn()?;
-        Ok(Self {
-            root,
-            _shell: shell,
-        })
+        Ok(Self { root, _shell: shell })
     }
 }
 

@@ -97,9 +97,6 @@ impl Mongo {
             return node::direct_uri(credentials, self.port());
         };
         let hosts: Vec<_> = self.members.iter().map(Node::host).collect();
-        format!(
-            "mongodb://{credentials}{}/?replicaSet={name}",
-            hosts.join(",")
-        )
+        format!("mongodb://{credentials}{}/?replicaSet={name}", hosts.join(","))
     }
 }

@@ -22,18 +22,10 @@ pub(super) struct Node {
 impl Node {
     pub(super) fn spawn(mut command: Command, port: u16, folder: TempDir) -> Result<Self> {
         command
-            .args([
-                "--bind_ip=127.0.0.1",
-                "--nounixsocket",
-                &format!("--port={port}"),
-            ])
+            .args(["--bind_ip=127.0.0.1", "--nounixsocket", &format!("--port={port}")])
             .arg("--setParameter=enableTestCommands=1")
             .arg("--setParameter=diagnosticDataCollectionEnabled=false");
-        Ok(Self {
-            port,
-            process: Process::spawn(command)?,
-            _folder: folder,
-        })
+        Ok(Self { port, process: Process::spawn(command)?, _folder: folder })
     }
 
     pub(super) fn host(&self) -> String {
@@ -50,12 +42,7 @@ impl Node {
 
     /// Runs an admin command without logging in.
     pub(super) async fn run(&self, command: Document) -> Result<Document> {
-        Ok(self
-            .client("")
-            .await?
-            .database("admin")
-            .run_command(command)
-            .await?)
+        Ok(self.client("").await?.database("admin").run_command(command).await?)
     }
 
     async fn takes_writes(&self) -> bool {

@@ -1,0 +1,75 @@
+//! Times a process at work, the same way for every contender.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use lastevent_stack::Process;
+
+use crate::report::Figure;
+
+pub const RATE: &str = "events/s";
+pub const CPU: &str = "CPU per event, µs";
+pub const MEMORY: &str = "peak memory, MB";
+
+/// Rare enough to cost the servers nothing that shows.
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
+
+/// Linux reports CPU time in hundredths of a second.
+const CPU_TICK: Duration = Duration::from_millis(10);
+
+struct Reading {
+    done: usize,
+    time: Instant,
+    cpu: Duration,
+}
+
+/// Watches `done` climb to `total`. The clock starts once it reaches `warm_up`, which keeps start-up
+/// and JIT compilation out of the figures.
+pub async fn throughput(
+    process: &Process,
+    warm_up: usize,
+    total: usize,
+    done: impl AsyncFn() -> Result<usize>,
+) -> Result<Vec<Figure>> {
+    let start = reach(process, warm_up, &done).await?;
+    ensure!(start.done < total, "the work was over before the clock started: raise --scale");
+    let end = reach(process, total, &done).await?;
+    let events = (total - start.done) as f64;
+    Ok(vec![
+        Figure::new(RATE, events / (end.time - start.time).as_secs_f64()),
+        Figure::new(CPU, (end.cpu - start.cpu).as_micros() as f64 / events),
+        Figure::new(MEMORY, peak_memory_mb(process)?),
+    ])
+}
+
+/// Takes as long as it takes, but fails when progress stops.
+async fn reach(process: &Process, goal: usize, count: &impl AsyncFn() -> Result<usize>) -> Result<Reading> {
+    let mut done = 0;
+    while done < goal {
+        tokio::time::sleep(POLL_INTERVAL).await;
+        let progress = async || count().await.map(|now| (now > done).then_some(now)).transpose();
+        done = process.wait_for(&format!("event {} of {goal}", done + 1), progress).await??;
+    }
+    Ok(Reading { done, time: Instant::now(), cpu: cpu_time(process)? })
+}
+
+/// User and system time, of all threads.
+fn cpu_time(process: &Process) -> Result<Duration> {
+    let stat = proc_file(process, "stat")?;
+    let (_, after_name) = stat.rsplit_once(')').context("no name in /proc/PID/stat")?;
+    let ticks = after_name.split_whitespace().skip(11).take(2).map(str::parse::<u32>);
+    Ok(CPU_TICK * ticks.sum::<Result<u32, _>>()?)
+}
+
+fn peak_memory_mb(process: &Process) -> Result<f64> {
+    let status = proc_file(process, "status")?;
+    let peak = status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1);
+    let kibibytes: f64 = peak.context("no VmHWM in /proc/PID/status")?.parse()?;
+    Ok(kibibytes * 1024.0 / 1e6)
+}
+
+fn proc_file(process: &Process, name: &str) -> Result<String> {
+    let path = format!("/proc/{}/{name}", process.pid());
+    fs::read_to_string(&path).with_context(|| format!("cannot read {path}; the benchmark needs Linux"))
+}

@@ -1,0 +1,40 @@
+//! The rows of the table. To add one, write a function from a [`Plan`] to [`Results`] and list it here.
+
+mod audit;
+mod latency;
+mod publisher;
+
+use anyhow::Result;
+use futures_util::future::LocalBoxFuture;
+
+use crate::plan::Plan;
+use crate::report::Results;
+
+type Run = fn(&Plan) -> LocalBoxFuture<Result<Results>>;
+
+pub struct Row {
+    pub name: &'static str,
+    /// Whether it runs when no row is named.
+    pub main: bool,
+    pub run: Run,
+}
+
+pub const ROWS: &[Row] = &[
+    main("publisher", |plan| Box::pin(publisher::standard(plan))),
+    main("latency", |plan| Box::pin(latency::run(plan))),
+    main("audit", |plan| Box::pin(audit::run(plan))),
+    variant("publisher-small", |plan| Box::pin(publisher::run(plan, publisher::SMALL))),
+    variant("publisher-large", |plan| Box::pin(publisher::run(plan, publisher::LARGE))),
+    variant("publisher-inserts", |plan| Box::pin(publisher::run(plan, publisher::INSERTS))),
+    variant("publisher-hot", |plan| Box::pin(publisher::run(plan, publisher::HOT))),
+    variant("publisher-collections", |plan| Box::pin(publisher::run(plan, publisher::COLLECTIONS))),
+    variant("publisher-long", |plan| Box::pin(publisher::run(plan, publisher::LONG))),
+];
+
+const fn main(name: &'static str, run: Run) -> Row {
+    Row { name, main: true, run }
+}
+
+const fn variant(name: &'static str, run: Run) -> Row {
+    Row { name, main: false, run }
+}
