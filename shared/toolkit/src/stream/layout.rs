@@ -1,0 +1,108 @@
+//! Creates a collection's streams, and changes their number without losing their places.
+
+use bson::{DateTime, Document, doc};
+use futures_util::TryStreamExt;
+use lastevent_core::Position;
+use mongodb::Database;
+
+use super::checkpoint::{BaselineProgress, Checkpoint, Checkpoints, FORMAT, Progress, TrailPlace};
+use super::lease::Leases;
+use super::worker::{Followed, Start};
+use crate::error::{Error, Result};
+use crate::mongo::{self, watched};
+
+/// Makes the stored streams of one worker and collection match `followed`.
+pub(super) async fn ensure(database: &Database, worker: &str, followed: &Followed) -> Result<()> {
+    let (checkpoints, collection) = (Checkpoints::new(database), followed.collection.name.as_str());
+    let uuid = match followed.start {
+        Start::Trail { .. } => mongo::collection_info(database, collection)
+            .await?
+            .map_or(bson::Uuid::from_bytes([0; 16]), |info| info.uuid),
+        _ => mongo::ensure_images(database, collection).await?.uuid,
+    };
+    let ours = doc! { "worker": worker, "collection": collection };
+    if checkpoints.find(ours.clone()).await?.len() != followed.partitions {
+        let first = Checkpoint {
+            stream: stream_name(worker, collection, 0),
+            format: FORMAT,
+            worker: worker.into(),
+            collection: collection.into(),
+            collection_uuid: uuid,
+            partition: 0,
+            partitions: followed.partitions as i32,
+            progress: starting_progress(database, followed).await?,
+            stopped: None,
+            notices: Vec::new(),
+            updated_on: DateTime::now(),
+        };
+        watched(replace(&checkpoints, ours, first)).await?;
+    }
+    let names = (0..followed.partitions).map(|partition| stream_name(worker, collection, partition));
+    Leases::new(database).ensure(worker, collection, names.collect()).await
+}
+
+fn stream_name(worker: &str, collection: &str, partition: usize) -> String {
+    // The first name is in every layout, so two replicas that set up at once conflict on it.
+    if partition == 0 { format!("{worker}/{collection}") } else { format!("{worker}/{collection}${partition}") }
+}
+
+async fn starting_progress(database: &Database, followed: &Followed) -> Result<Progress> {
+    let now =
+        Progress { position: Position::before(mongo::cluster_time(database).await?.next()), ..Progress::default() };
+    Ok(match followed.start {
+        Start::Now => now,
+        Start::Baseline => {
+            // Checked after the time was taken: whatever an empty collection gains shows as an insert.
+            let any = mongo::find_page(database, &followed.collection.name, 1, |_| {}).await?;
+            Progress { baseline: any.first().map(|_| BaselineProgress::default()), ..now }
+        }
+        Start::Trail { after } => {
+            Progress { trail: Some(TrailPlace { position: after, hash: None }), ..Progress::default() }
+        }
+    })
+}
+
+/// Swaps the stored streams for `first` and its siblings in one transaction, which also fences
+/// off their owners.
+async fn replace(checkpoints: &Checkpoints, ours: Document, mut first: Checkpoint) -> Result<()> {
+    let mut session = checkpoints.database.client().start_session().await?;
+    mongo::start_transaction(&mut session).await?;
+    let mut cursor = checkpoints.stored.find(ours.clone()).sort(doc! { "partition": 1 }).session(&mut session).await?;
+    let stored: Vec<_> = cursor.stream(&mut session).try_collect().await?;
+    let earlier = stored.into_iter().map(Checkpoint::read).collect::<Result<Vec<_>>>()?;
+    if earlier.len() == first.partitions as usize {
+        return Ok(());
+    }
+    inherit(&mut first, &earlier)?;
+    let partitions = (0..first.partitions).map(|partition| {
+        let stream = stream_name(&first.worker, &first.collection, partition as usize);
+        bson::serialize_to_document(&Checkpoint { stream, partition, ..first.clone() })
+    });
+    let partitions = partitions.collect::<Result<Vec<_>, _>>()?;
+    checkpoints.stored.delete_many(ours).session(&mut session).await?;
+    checkpoints.stored.insert_many(partitions).session(&mut session).await?;
+    Ok(session.commit_transaction().await?)
+}
+
+/// New streams start where the slowest earlier one stood, and skip what the others had handled.
+fn inherit(first: &mut Checkpoint, earlier: &[Checkpoint]) -> Result<()> {
+    let Some(slowest) = earlier.iter().min_by_key(|checkpoint| checkpoint.progress.place()) else { return Ok(()) };
+    if earlier.len() != slowest.partitions as usize {
+        return Err(Error::stop(
+            format!("some checkpoints of {} are missing", first.stream),
+            "Restore them from a backup",
+        ));
+    }
+    let mut layouts = vec![earlier.iter().map(|checkpoint| checkpoint.progress.place()).collect::<Vec<_>>()];
+    layouts.extend(earlier.iter().flat_map(|checkpoint| checkpoint.progress.earlier_layouts.clone()));
+    layouts.sort();
+    layouts.dedup();
+    let baseline =
+        earlier.iter().any(|checkpoint| checkpoint.progress.baseline.is_some()).then(BaselineProgress::default);
+    first.progress = Progress { earlier_layouts: layouts, baseline, note: None, ..slowest.progress.clone() };
+    first.collection_uuid = slowest.collection_uuid;
+    first.notices = earlier.iter().flat_map(|checkpoint| checkpoint.notices.clone()).collect();
+    first.notices.sort_by_key(super::Notice::id);
+    first.notices.dedup_by_key(|notice| notice.id());
+    Ok(())
+}
