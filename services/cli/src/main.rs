@@ -1,0 +1,101 @@
+//! The `lastevent` binary: a subcommand for each service and each operator's task.
+
+mod output;
+mod parked;
+mod recover;
+mod setup;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use lastevent::host::{self, Admin, Host};
+use lastevent::mongodb::Database;
+use lastevent::{Config, Result};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Events and an audit trail from MongoDB collections
+#[derive(Parser)]
+#[command(name = "lastevent", version)]
+struct Cli {
+    #[command(flatten)]
+    options: host::Options,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Turn on pre-images, create indexes and the exchange, and store starting positions
+    Setup,
+    /// Publish events to RabbitMQ; run any number of replicas
+    Publish(Admin),
+    /// Write the audit trail; run any number of replicas
+    Audit(Admin),
+
+    /// List, retry or discard the events that no queue took
+    Parked(parked::Args),
+    /// Let streams that a gap has stopped go on, from a baseline
+    Resync(recover::Resync),
+    /// Hand a worker every document's current state, in order with its changes
+    Baseline(recover::Baseline),
+    /// Forget a retired worker's checkpoints and leases
+    Forget(recover::Forget),
+
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// The configuration, and the database that it names.
+struct Context {
+    config: Config,
+    database: Database,
+}
+
+impl Context {
+    async fn open(options: &host::Options) -> Result<Self> {
+        let config = options.load_config()?;
+        Ok(Self { database: config.mongodb.connect().await?, config })
+    }
+
+    /// For a long-running command, whose probes must answer even while MongoDB does not.
+    async fn hosted(options: &host::Options, admin: &Admin) -> Result<(Self, Host)> {
+        let host = Host::start(admin).await?;
+        Ok((Self::open(options).await?, host))
+    }
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let cli = Cli::parse();
+    cli.options.init_logging();
+    host::exit_code(run(cli).await)
+}
+
+async fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
+    let context = || Context::open(&options);
+    match command {
+        Command::Setup => setup::run(&context().await?).await?,
+        Command::Publish(admin) => {
+            let (Context { config, database }, host) = Context::hosted(&options, &admin).await?;
+            lastevent_publisher::run(&config, &database, &host).await?;
+        }
+        Command::Audit(admin) => {
+            let (Context { config, database }, host) = Context::hosted(&options, &admin).await?;
+            lastevent_auditor::run(&config, &database, &host).await?;
+        }
+
+        Command::Parked(args) => args.run(&context().await?).await?,
+        Command::Resync(args) => args.run(&context().await?).await?,
+        Command::Baseline(args) => args.run(&context().await?).await?,
+        Command::Forget(args) => args.run(&context().await?).await?,
+
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "lastevent", &mut script);
+            output::line(String::from_utf8_lossy(&script));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

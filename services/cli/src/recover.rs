@@ -1,0 +1,78 @@
+//! `lastevent resync`, `baseline` and `forget`: an operator's changes to streams.
+
+use lastevent::bson::doc;
+use lastevent::stream::{Checkpoints, Leases, Notice};
+use lastevent::{Error, Result};
+
+use crate::{Context, output};
+
+#[derive(clap::Args)]
+pub struct Resync {
+    /// [default: all in the config]
+    collection: Option<String>,
+}
+
+impl Resync {
+    pub async fn run(self, Context { config, database }: &Context) -> Result<()> {
+        let chosen = self.collection.map(|name| config.collection(&name)).transpose()?;
+        let mut resumed = Vec::new();
+        for collection in chosen.map_or(&config.collections[..], std::slice::from_ref) {
+            resumed.extend(Checkpoints::new(database).resync(&collection.name).await?);
+        }
+        if resumed.is_empty() {
+            output::line(
+                "No stream is stopped. A stream stops when its running worker reaches the gap: see `lastevent status`.",
+            );
+        }
+        resumed.iter().for_each(|stream| output::line(format!("{stream} goes on from now, with a baseline")));
+        Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Baseline {
+    collection: String,
+    /// publish, audit, or a projection's name
+    #[arg(long, default_value = lastevent_publisher::WORKER)]
+    worker: String,
+}
+
+impl Baseline {
+    pub async fn run(self, Context { config, database }: &Context) -> Result<()> {
+        let streams = doc! { "collection": &config.collection(&self.collection)?.name, "worker": &self.worker };
+        if Checkpoints::new(database).notify(streams, &Notice::baseline()).await? == 0 {
+            return Err(Error::stop(
+                format!("{} does not follow {}", self.worker, self.collection),
+                "See `lastevent status` for the workers that do",
+            ));
+        }
+        output::line(format!(
+            "{} will baseline {}; `lastevent status` shows the progress",
+            self.worker, self.collection
+        ));
+        Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Forget {
+    /// publish, audit, or a projection's name
+    worker: String,
+    collection: String,
+}
+
+impl Forget {
+    pub async fn run(self, Context { database, .. }: &Context) -> Result<()> {
+        let streams = doc! { "collection": &self.collection, "worker": &self.worker };
+        if let Some(owner) =
+            Leases::new(database).find(streams.clone()).await?.into_iter().find_map(|lease| lease.owner)
+        {
+            return Err(Error::stop(
+                format!("{owner} is running this stream"),
+                "Stop the worker, or take the collection out of its config",
+            ));
+        }
+        output::line(format!("streams forgotten: {}", Checkpoints::new(database).remove(streams).await?));
+        Ok(())
+    }
+}

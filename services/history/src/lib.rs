@@ -1,0 +1,1 @@
+//! Queries, a feed and a web console over the audit trail.

@@ -1,0 +1,197 @@
+//! Messages that no queue took, kept in MongoDB until they are retried or discarded.
+
+use std::collections::BTreeMap;
+
+use futures_util::TryStreamExt;
+use lastevent::bson::{self, Bson, DateTime, Document, RawDocumentBuf, doc};
+use lastevent::core::raw::{Value, Writer};
+use lastevent::mongo::{self, Raw, watched};
+use lastevent::mongodb::{Collection, Database};
+use lastevent::{Error, Operation, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::{Broker, Message, Sender};
+
+pub const PARKED: &str = "lastevent_parked";
+pub const DROPPED: &str = "lastevent_dropped";
+
+/// A message can be larger than a document, so its body is stored in parts.
+const PART_BYTES: usize = 8 << 20;
+const RETRY_PAGE: usize = 1000;
+
+/// A parked message, without its body.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Parked {
+    pub id: String,
+    pub collection: String,
+    #[serde(rename = "type")]
+    pub event_type: String,
+    pub subject: String,
+    pub parked_on: lastevent::Time,
+    pub reason: String,
+}
+
+/// How many events of one type found no queue.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Unsubscribed {
+    pub collection: String,
+    #[serde(rename = "type")]
+    pub event_type: String,
+    pub parked: i64,
+    pub dropped: i64,
+}
+
+/// The parked messages of a database. Filters may use `collection`, `type`, `eventId` and `entityId`.
+#[derive(Clone)]
+pub struct Parking {
+    database: Database,
+    parts: Collection<Document>,
+}
+
+impl Parking {
+    pub fn new(database: &Database) -> Self {
+        Self { database: database.clone(), parts: mongo::durable(database, PARKED) }
+    }
+
+    /// The oldest `limit` matching messages.
+    pub async fn list(&self, filter: Document, limit: usize) -> Result<Vec<Parked>> {
+        let found = self.find(first_parts(filter), limit, doc! { "body": 0 }).await?;
+        let text =
+            |part: &Raw, key| lastevent::core::Json::default().text(part.value().get(key).unwrap_or(Value::NULL));
+        let parked = found.iter().map(|part| Parked {
+            id: text(part, "eventId"),
+            collection: text(part, "collection"),
+            event_type: text(part, "type"),
+            subject: text(part, "entityId"),
+            parked_on: lastevent::Time(part.value().get("parkedOn").and_then(Value::as_date).unwrap_or(DateTime::MIN)),
+            reason: text(part, "reason"),
+        });
+        Ok(parked.collect())
+    }
+
+    /// The types that nobody subscribes to, with how many of each are parked and were dropped.
+    pub async fn unsubscribed(&self) -> Result<Vec<Unsubscribed>> {
+        let pipeline = [
+            doc! { "$match": first_parts(doc! {}) },
+            doc! { "$project": { "collection": 1, "type": 1, "parked": { "$literal": 1 } } },
+            doc! { "$unionWith": DROPPED },
+            doc! { "$group": { "_id": { "collection": "$collection", "type": "$type" }, "parked": { "$sum": "$parked" }, "dropped": { "$sum": "$dropped" } } },
+            doc! { "$set": { "collection": "$_id.collection", "type": "$_id.type" } },
+            doc! { "$sort": { "_id": 1 } },
+        ];
+        watched(async { self.parts.aggregate(pipeline).with_type().await?.try_collect().await }).await
+    }
+
+    /// Sends the matching messages again, oldest first, marked as redeliveries.
+    ///
+    /// Returns how many a queue took, and how many stay parked.
+    pub async fn retry(&self, filter: Document, broker: &Broker) -> Result<(usize, usize)> {
+        let (mut sender, mut after, mut counts) = (Sender::new(broker, None), Bson::String(String::new()), (0, 0));
+        loop {
+            let page = self
+                .find(doc! { "$and": [first_parts(filter.clone()), { "_id": { "$gt": &after } }] }, RETRY_PAGE, doc! {})
+                .await?;
+            let Some(last) = page.last() else { return Ok(counts) };
+            after = last.value().get("_id").unwrap_or(Value::NULL).to_bson()?;
+            let mut messages = Vec::new();
+            for first_part in &page {
+                messages.push(self.redelivery(first_part).await?);
+            }
+            let mut sent: BTreeMap<_, _> =
+                messages.iter().zip(&page).map(|(message, part)| (message.id.clone(), part_ids(part))).collect();
+            sender.load(messages);
+            let unroutable = sender.flush().await?;
+            unroutable.iter().for_each(|message| _ = sent.remove(&message.id));
+            counts = (counts.0 + sent.len(), counts.1 + unroutable.len());
+            watched(
+                self.parts.delete_many(doc! { "_id": { "$in": sent.into_values().flatten().collect::<Vec<_>>() } }),
+            )
+            .await?;
+        }
+    }
+
+    /// Deletes the matching messages, and counts them.
+    pub async fn discard(&self, filter: Document) -> Result<u64> {
+        let messages = self.parts.delete_many(first_parts(filter.clone())).await?.deleted_count;
+        self.parts.delete_many(filter).await?;
+        Ok(messages)
+    }
+
+    /// Parking the same message again changes nothing.
+    pub(crate) async fn park(&self, collection: &str, messages: &[Message], reason: &Error) -> Result<()> {
+        let (mut parts, reason) = (BTreeMap::new(), reason.to_string());
+        for message in messages {
+            let count = message.body.len().div_ceil(PART_BYTES);
+            for (index, body) in message.body.chunks(PART_BYTES).enumerate() {
+                // The sequence comes first, so that retries go out in order.
+                let id = format!("{}/{}/{index}", message.sequence, message.id);
+                let mut part = Writer::with_capacity(body.len() + 512);
+                part.text("_id", &id)
+                    .text("eventId", &message.id)
+                    .text("collection", collection)
+                    .text("type", &message.event_type);
+                part.value("entityId", message.entity_id.value()).text("operation", message.operation.as_str());
+                part.date("parkedOn", DateTime::now()).text("reason", &reason);
+                part.int32("part", index as i32).int32("parts", count as i32).binary("body", body);
+                parts.insert(id, part.finish());
+            }
+        }
+        let stored = doc! { "_id": { "$in": parts.keys().collect::<Vec<_>>() } };
+        for part in self.find(stored, parts.len().max(1), doc! { "_id": 1 }).await? {
+            parts.remove(part.get_str("_id")?);
+        }
+        mongo::insert_in_order(&self.database, PARKED, &parts.into_values().collect::<Vec<_>>()).await
+    }
+
+    pub(crate) async fn count_dropped(&self, collection: &str, messages: &[Message]) -> Result<()> {
+        let mut counts = BTreeMap::<_, i64>::new();
+        messages.iter().for_each(|message| *counts.entry(&message.event_type).or_default() += 1);
+        for (event_type, count) in counts {
+            let id = doc! { "_id": { "collection": collection, "type": event_type } };
+            let update =
+                doc! { "$inc": { "dropped": count }, "$set": { "collection": collection, "type": event_type } };
+            watched(mongo::durable::<Document>(&self.database, DROPPED).update_one(id, update).upsert(true)).await?;
+        }
+        Ok(())
+    }
+
+    async fn redelivery(&self, first_part: &Raw) -> Result<Message> {
+        let body_of = |part: &Raw| {
+            part.value().get("body").and_then(Value::as_binary).map(|(_, body)| body.to_vec()).unwrap_or_default()
+        };
+        let mut body = body_of(first_part);
+        for id in part_ids(first_part).into_iter().skip(1) {
+            let part = self.find(doc! { "_id": &id }, 1, doc! {}).await?.pop();
+            body.extend(body_of(
+                &part.ok_or_else(|| Error::stop(format!("the parked part {id} is missing"), "Discard that message"))?,
+            ));
+        }
+        Ok(Message {
+            id: first_part.get_str("eventId")?.into(),
+            event_type: first_part.get_str("type")?.into(),
+            sequence: first_part.get_str("_id")?.split('/').next().unwrap_or_default().into(),
+            entity_id: first_part.value().get("entityId").unwrap_or(Value::NULL).into(),
+            operation: Operation::parse(first_part.get_str("operation")?).unwrap_or(Operation::Update),
+            body: [br#"{"redelivery":"parked","#, body.get(1..).unwrap_or_default()].concat().into(),
+        })
+    }
+
+    async fn find(&self, filter: Document, limit: usize, projection: Document) -> Result<Vec<Raw>> {
+        let options = RawDocumentBuf::try_from(
+            &bson::doc! { "filter": filter, "projection": projection, "sort": { "_id": 1 }, "readConcern": { "level": "majority" } },
+        )?;
+        mongo::find_page(&self.database, PARKED, limit, |find| _ = find.fields_of((&options).into())).await
+    }
+}
+
+fn first_parts(mut filter: Document) -> Document {
+    filter.insert("part", 0);
+    filter
+}
+
+fn part_ids(first_part: &Raw) -> Vec<String> {
+    let stem = first_part.get_str("_id").unwrap_or_default().trim_end_matches('0');
+    (0..first_part.get_i32("parts").unwrap_or(1)).map(|index| format!("{stem}{index}")).collect()
+}

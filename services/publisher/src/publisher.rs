@@ -1,0 +1,66 @@
+//! The handler that publishes a stream.
+
+use lastevent::config::Unroutable;
+use lastevent::core::cloudevent::Detail;
+use lastevent::stream::{Batch, Handler, Stream};
+use lastevent::{Action, Error, Result};
+
+use crate::parked::Parking;
+use crate::{Broker, Message, Sender};
+
+pub(crate) struct Publisher {
+    stream: Stream,
+    broker: Broker,
+    sender: Sender,
+    parking: Parking,
+    /// Whether the sender holds the current batch from an earlier attempt.
+    is_loaded: bool,
+}
+
+impl Publisher {
+    pub fn new(stream: Stream, broker: &Broker) -> Self {
+        let parking = Parking::new(&stream.database);
+        for counter in ["lastevent_parked_total", "lastevent_dropped_total"] {
+            metrics::counter!(counter, "collection" => stream.collection.name.clone()).increment(0);
+        }
+        Self { stream, broker: broker.clone(), sender: Sender::new(broker, None), parking, is_loaded: false }
+    }
+
+    async fn keep(&mut self, unroutable: Vec<Message>) -> Result<()> {
+        let collection = &self.stream.collection;
+        let may_drop =
+            |message: &Message| collection.unroutable == Unroutable::Drop && !message.operation.is_always_delivered();
+        let (dropped, parked): (Vec<_>, Vec<_>) = unroutable.into_iter().partition(may_drop);
+        let reason =
+            Error::new(Action::Park, "no queue is bound for this type", "Bind one, then run `lastevent parked retry`");
+        self.parking.park(&collection.name, &parked, &reason).await?;
+        self.parking.count_dropped(&collection.name, &dropped).await?;
+        metrics::counter!("lastevent_parked_total", "collection" => collection.name.clone())
+            .increment(parked.len() as u64);
+        metrics::counter!("lastevent_dropped_total", "collection" => collection.name.clone())
+            .increment(dropped.len() as u64);
+        Ok(())
+    }
+}
+
+impl Handler for Publisher {
+    async fn handle(&mut self, batch: Batch<'_>) -> Result<()> {
+        if !self.is_loaded {
+            let max_bytes = self.broker.max_message_bytes();
+            let messages = batch
+                .events
+                .iter()
+                .map(|event| Message::new(event, &self.stream.collection, Detail::Whole, None, max_bytes));
+            self.sender.load(messages.filter_map(Result::transpose).collect::<Result<_>>()?);
+            self.is_loaded = true;
+        }
+        let unroutable =
+            self.sender.flush().await.inspect_err(|error| self.is_loaded = !self.broker.learn_limit(error))?;
+        if !unroutable.is_empty() {
+            self.keep(unroutable).await?;
+        }
+        self.sender.load(Vec::new());
+        self.is_loaded = false;
+        Ok(())
+    }
+}

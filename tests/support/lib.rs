@@ -1,0 +1,33 @@
+//! What the tests share: a database and an exchange of their own, and the real binaries.
+
+mod binary;
+mod queue;
+mod world;
+
+pub use binary::{Finished, Running, binary};
+pub use lastevent_stack::eventually;
+pub use queue::Queue;
+pub use world::{World, shared_mongo, shared_rabbit};
+
+use bson::{Document, doc};
+
+/// The fields with which a writer in any language stamps a document.
+pub fn stamp(event_type: &str, version: i64) -> Document {
+    doc! {
+        "version": version,
+        "lastModifiedOn": bson::DateTime::now(),
+        "lastModifiedBy": "u-17",
+        "lastEvent": { "type": event_type, "data": {}, "commandId": bson::oid::ObjectId::new().to_hex() },
+    }
+}
+
+/// `fields` with a [`stamp`], for an insert, a replace or a `$set`.
+pub fn stamped(mut fields: Document, event_type: &str, version: i64) -> Document {
+    fields.extend(stamp(event_type, version));
+    fields
+}
+
+/// A client for loopback. It skips loading the system's certificates, which takes long.
+pub fn http() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(lastevent_stack::PATIENCE).build().unwrap()
+}
