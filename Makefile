@@ -1,7 +1,17 @@
-.PHONY: servers build release test lint bench
+.PHONY: servers python build release test lint lint-python bench
+
+PYTHON := .tools/python/bin
+PYTHON_FILES = $(shell git ls-files '*.py')
 
 servers:
 	@deploy/servers.sh
+
+python: $(PYTHON)/installed
+
+$(PYTHON)/installed: requirements.txt
+	python3 -m venv .tools/python
+	$(PYTHON)/pip install --quiet --requirement requirements.txt
+	touch $@
 
 build:
 	cargo build --workspace --all-targets --locked
@@ -10,10 +20,15 @@ release:
 	cargo build --workspace --release --locked
 
 # The tests mostly wait for servers, so more of them run at once than there are cores.
-test: servers build
+test: servers python build
 	cargo test --workspace --locked -- --test-threads=4
 
-lint:
+lint-python: python
+	$(PYTHON)/ruff format --check $(PYTHON_FILES)
+	$(PYTHON)/ruff check $(PYTHON_FILES)
+	$(PYTHON)/mypy --strict --cache-dir .tools/mypy $(PYTHON_FILES)
+
+lint: lint-python
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 

@@ -31,3 +31,10 @@ pub fn stamped(mut fields: Document, event_type: &str, version: i64) -> Document
 pub fn http() -> reqwest::Client {
     reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(lastevent_stack::PATIENCE).build().unwrap()
 }
+
+/// A Python example, given by its path in the repository, with the packages that `make test` installs.
+pub fn python(script: &str) -> std::process::Command {
+    let mut command = std::process::Command::new(lastevent_stack::repository().join(".tools/python/bin/python"));
+    command.arg(lastevent_stack::repository().join(script));
+    command
+}
