@@ -32,5 +32,9 @@ lint: lint-python
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 
+.PHONY: demo dev
+demo dev: servers build
+	@target/debug/stack $@
+
 bench: servers release
 	target/release/bench $(ROWS)

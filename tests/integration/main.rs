@@ -1,3 +1,4 @@
 //! The one integration-test binary: real binaries against real servers on loopback.
 
+mod demo;
 mod main_path;
