@@ -1,4 +1,5 @@
 //! The one integration-test binary: real binaries against real servers on loopback.
 
 mod demo;
+mod init;
 mod main_path;

@@ -1,5 +1,6 @@
 //! The `lastevent` binary: a subcommand for each service and each operator's task.
 
+mod init;
 mod output;
 mod parked;
 mod recover;
@@ -27,6 +28,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Look at a database and write a config for it
+    Init(init::Args),
     /// Turn on pre-images, create indexes and the exchange, and store starting positions
     Setup,
     /// Publish events to RabbitMQ; run any number of replicas
@@ -76,6 +79,7 @@ async fn main() -> ExitCode {
 async fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
     let context = || Context::open(&options);
     match command {
+        Command::Init(args) => args.run(&options.config).await?,
         Command::Setup => setup::run(&context().await?).await?,
         Command::Publish(admin) => {
             let (Context { config, database }, host) = Context::hosted(&options, &admin).await?;

@@ -48,10 +48,18 @@ impl Config {
                 "Name a UTF-8 TOML file with --config; `lastevent init` writes one",
             )
         })?;
+        Self::parse_with(&text, environment).map_err(|error| error.during(path.display()))
+    }
+
+    /// [`load`](Self::load) for TOML text.
+    pub fn parse_with<S: AsRef<std::ffi::OsStr>>(
+        toml: &str,
+        environment: impl IntoIterator<Item = (S, S)>,
+    ) -> Result<Self> {
         let overrides = environment.into_iter().filter_map(|(name, value)| {
             Some((key_for_variable(name.as_ref().to_str()?)?, value.as_ref().to_string_lossy().into_owned()))
         });
-        Self::build(&text, overrides.collect()).map_err(|error| error.during(path.display()))
+        Self::build(toml, overrides.collect())
     }
 
     /// Reads a configuration from TOML text.
