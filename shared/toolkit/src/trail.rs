@@ -1,5 +1,7 @@
 //! A collection's audit trail: reading entries whole, and appending to the chain.
 
+mod ids;
+
 use bson::{Document, RawDocumentBuf, doc};
 use futures_util::Stream;
 use lastevent_core::Event;
@@ -8,6 +10,7 @@ use lastevent_core::raw::{Value, Writer};
 use lastevent_core::seal::{GENESIS, Hash, Seal};
 use mongodb::Database;
 
+pub use self::ids::{ambiguous_id, exact_id, id_readings};
 use crate::config::Collection;
 use crate::error::{Error, Result};
 use crate::mongo::{self, Raw};
