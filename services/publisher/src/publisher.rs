@@ -1,9 +1,10 @@
 //! The handler that publishes a stream.
 
 use lastevent::config::Unroutable;
-use lastevent::core::cloudevent::Detail;
+use lastevent::core::cloudevent::{self, Detail};
 use lastevent::stream::{Batch, Handler, Stream};
-use lastevent::{Action, Error, Result};
+use lastevent::trace::Span;
+use lastevent::{Action, Error, Event, Result};
 
 use crate::parked::Parking;
 use crate::{Broker, Message, Sender};
@@ -15,6 +16,8 @@ pub(crate) struct Publisher {
     parking: Parking,
     /// Whether the sender holds the current batch from an earlier attempt.
     is_loaded: bool,
+    /// For the current batch's events that belong to a trace.
+    spans: Vec<Span>,
 }
 
 impl Publisher {
@@ -23,7 +26,21 @@ impl Publisher {
         for counter in ["lastevent_parked_total", "lastevent_dropped_total"] {
             metrics::counter!(counter, "collection" => stream.collection.name.clone()).increment(0);
         }
-        Self { stream, broker: broker.clone(), sender: Sender::new(broker, None), parking, is_loaded: false }
+        Self {
+            stream,
+            broker: broker.clone(),
+            sender: Sender::new(broker, None),
+            parking,
+            is_loaded: false,
+            spans: Vec::new(),
+        }
+    }
+
+    fn span(&self, event: &Event) -> Option<Span> {
+        let collection = &self.stream.collection;
+        let parent = event.traceparent.as_deref().filter(|_| Span::are_exported() && collection.publishes(event))?;
+        let event_type = cloudevent::qualified_type(event, &collection.rules);
+        Some(Span::publishing(self.broker.exchange(), &event.id.to_string(), &event_type, Some(parent)))
     }
 
     async fn keep(&mut self, unroutable: Vec<Message>) -> Result<()> {
@@ -52,6 +69,7 @@ impl Handler for Publisher {
                 .iter()
                 .map(|event| Message::new(event, &self.stream.collection, Detail::Whole, None, max_bytes));
             self.sender.load(messages.filter_map(Result::transpose).collect::<Result<_>>()?);
+            self.spans = batch.events.iter().filter_map(|event| self.span(event)).collect();
             self.is_loaded = true;
         }
         let unroutable =
@@ -60,6 +78,7 @@ impl Handler for Publisher {
             self.keep(unroutable).await?;
         }
         self.sender.load(Vec::new());
+        self.spans.clear();
         self.is_loaded = false;
         Ok(())
     }

@@ -86,8 +86,9 @@ pub struct Host {
 }
 
 impl Host {
-    /// Listens for SIGTERM and Ctrl-C, and starts the probes and metrics if asked to.
+    /// Listens for SIGTERM and Ctrl-C, and starts the probes, metrics and trace export if asked to.
     pub async fn start(admin: &Admin) -> Result<Self> {
+        crate::trace::export::start()?;
         let replica = std::env::var("HOSTNAME").unwrap_or_else(|_| format!("pid{}", std::process::id()));
         let host = Self { health: Health::default(), replica, stop: CancellationToken::new() };
         let (signal, stop) = (shutdown_signal()?, host.stop.clone());
@@ -152,8 +153,9 @@ impl Host {
     }
 }
 
-/// Prints an error as one line, and turns the result into the process's exit code.
+/// Sends the last spans, prints an error as one line, and turns the result into the process's exit code.
 pub fn exit_code(result: Result<ExitCode>) -> ExitCode {
+    crate::trace::export::finish();
     result.unwrap_or_else(|error| {
         eprintln!("error: {error}");
         // 1 is for findings, as with `verify`.

@@ -9,11 +9,14 @@
 //! | Run commands | [`Store`], or [`http::Api`] for routes |
 //! | Test commands without a database | [`Given`] |
 //! | Handle a collection's events | [`stream::Worker`] |
+//! | React to events from RabbitMQ | [`consumer::Consumer`] |
 //! | Read the audit trail | [`Trail`] |
 
 #[cfg(feature = "amqp")]
 pub mod amqp;
 pub mod config;
+#[cfg(feature = "amqp")]
+pub mod consumer;
 mod error;
 #[cfg(feature = "host")]
 pub mod host;
@@ -22,6 +25,7 @@ pub mod http;
 pub mod mongo;
 pub mod store;
 pub mod stream;
+pub mod trace;
 pub mod trail;
 mod values;
 

@@ -17,11 +17,19 @@ pub mod code {
     pub const UNAUTHORIZED: i32 = 13;
     pub const AUTHENTICATION_FAILED: i32 = 18;
     pub const NAMESPACE_EXISTS: i32 = 48;
+    pub const WRITE_CONFLICT: i32 = 112;
     pub const DOCUMENT_INVALID: i32 = 121;
+    pub const NO_SUCH_TRANSACTION: i32 = 251;
     pub const HISTORY_LOST: i32 = 286;
     pub const DUPLICATE_KEY: i32 = 11000;
     /// A snapshot that is too old, unavailable, or from before a chunk's move.
     pub const NO_SNAPSHOT: [i32; 3] = [239, 246, 13388];
+    /// Failures that say nothing against the request: unreachable hosts, missing rights, time limits,
+    /// collisions, shutdowns, elections, stale routing, killed sessions and a full disk.
+    pub const NOT_THE_REQUEST: [i32; 24] = [
+        6, 7, 13, 18, 24, 50, 64, 89, 91, 112, 133, 134, 189, 246, 262, 9001, 10107, 11600, 11601, 11602, 13388, 13435,
+        13436, 14031,
+    ];
     /// Bad values, parse failures, type mismatches, overflows, illegal or unsupported operations,
     /// invalid options and names, conflicting indexes, fatal stream errors and oversized documents.
     pub const NEVER_PASSES: [i32; 15] = [2, 9, 14, 15, 20, 59, 66, 72, 73, 85, 86, 115, 280, 10334, 40573];

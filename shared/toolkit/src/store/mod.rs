@@ -33,6 +33,7 @@ pub use self::request::{Expected, Request};
 use self::transaction::Target;
 use crate::error::{Error, Result};
 use crate::mongo;
+use crate::trace::Span;
 
 /// The state of one kind of thing, stored as the top-level fields of a document.
 ///
@@ -90,9 +91,11 @@ impl<E: Entity> Store<E> {
     pub async fn execute<I: Serialize>(
         &self,
         command: &Command<E, I>,
-        request: Request<I>,
+        mut request: Request<I>,
     ) -> Result<Outcome, CommandError> {
-        let result = self.submit(command, request).await;
+        let mut span = Span::command(E::COLLECTION, command.name(), request.options.traceparent.as_deref());
+        request.options.traceparent = span.traceparent().or(request.options.traceparent);
+        let result = self.submit(command, request).await.inspect_err(|error| span.fail(error.code()));
         let outcome = result.as_ref().map_or_else(CommandError::code, Outcome::code);
         metrics::counter!("lastevent_commands_total", "collection" => E::COLLECTION, "command" => command.name(), "outcome" => outcome).increment(1);
         result

@@ -63,7 +63,7 @@ impl Health {
         self.state().problems.get(stream).cloned()
     }
 
-    pub(super) fn report_worker(&self, worker: &str, error: Option<&Error>) {
+    pub(crate) fn report_worker(&self, worker: &str, error: Option<&Error>) {
         gauge!("lastevent_worker_stalled", "worker" => worker.to_owned()).set(u8::from(error.is_some()));
         self.report(worker, error);
     }

@@ -1,0 +1,64 @@
+//! A consumer's queue, its bindings and its dead-letter queue.
+
+use lapin::Connection;
+use lapin::options::{QueueBindOptions, QueueDeclareOptions};
+use lapin::types::{AMQPValue, FieldTable};
+
+use crate::amqp::{self, watched};
+use crate::config::RabbitMq;
+use crate::error::{Error, Result};
+
+#[derive(Clone)]
+pub(super) struct Queue {
+    rabbitmq: RabbitMq,
+    pub name: String,
+    pub entities: Vec<String>,
+    routing_keys: Vec<String>,
+}
+
+impl Queue {
+    pub fn new(rabbitmq: &RabbitMq, name: String) -> Self {
+        Self { rabbitmq: rabbitmq.clone(), name, entities: Vec::new(), routing_keys: Vec::new() }
+    }
+
+    pub fn bind(&mut self, entity: &str, types: &[&str]) {
+        // People copy the type from a message, where it has the prefix.
+        let prefix = format!("{entity}.");
+        let types = types.iter().map(|name| name.strip_prefix(&prefix).unwrap_or(name)).chain(["Gap", "Erased"]);
+        self.routing_keys.extend(types.map(|name| format!("{prefix}{name}")));
+        self.entities.push(entity.into());
+    }
+
+    /// Opens a connection on which the queues exist and are bound.
+    pub async fn declare(&self) -> Result<Connection> {
+        if self.name.is_empty() || self.entities.is_empty() {
+            let remedy = r#"Give it a name, and call follow with an entity such as "customer""#;
+            return Err(Error::stop("the consumer has no name or follows nothing", remedy));
+        }
+        let dead_letters = format!("{}.dead", self.name);
+        let text = |text: &str| AMQPValue::LongString(text.into());
+        let mut lasting = FieldTable::default();
+        lasting.insert("x-queue-type".into(), text("quorum"));
+        // The broker counts each restart of a consumer as a delivery, and by default gives up after 20.
+        lasting.insert("x-delivery-limit".into(), AMQPValue::LongInt(i32::MAX));
+        let mut ordered = lasting.clone();
+        ordered.insert("x-single-active-consumer".into(), AMQPValue::Boolean(true));
+        ordered.insert("x-dead-letter-exchange".into(), text(""));
+        ordered.insert("x-dead-letter-routing-key".into(), text(&dead_letters));
+        ordered.insert("x-dead-letter-strategy".into(), text("at-least-once"));
+        // Without this the strategy silently falls back to at most once.
+        ordered.insert("x-overflow".into(), text("reject-publish"));
+
+        let connection = self.rabbitmq.connect("consumer").await?;
+        let channel = self.rabbitmq.open_exchange(&connection).await?;
+        for (name, arguments) in [(&dead_letters, lasting), (&self.name, ordered)] {
+            watched(channel.queue_declare(amqp::name(name)?, QueueDeclareOptions::durable(), arguments)).await?;
+        }
+        for key in &self.routing_keys {
+            let (queue, exchange) = (amqp::name(&self.name)?, amqp::name(&self.rabbitmq.exchange)?);
+            let options = QueueBindOptions::default();
+            watched(channel.queue_bind(queue, exchange, amqp::name(key)?, options, FieldTable::default())).await?;
+        }
+        Ok(connection)
+    }
+}
