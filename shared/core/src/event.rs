@@ -28,10 +28,14 @@ pub enum Operation {
     Gap,
     /// The entity's recorded values were erased; whoever holds copies should erase them too.
     Erasure,
+    /// What `prune` left of the trail's older part. It has a null id and exists only in the trail:
+    /// no handler and no message ever holds one.
+    Anchor,
 }
 
 impl Operation {
-    pub const ALL: [Self; 6] = [Self::Insert, Self::Update, Self::Delete, Self::Baseline, Self::Gap, Self::Erasure];
+    pub const ALL: [Self; 7] =
+        [Self::Insert, Self::Update, Self::Delete, Self::Baseline, Self::Gap, Self::Erasure, Self::Anchor];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -41,6 +45,7 @@ impl Operation {
             Self::Baseline => "baseline",
             Self::Gap => "gap",
             Self::Erasure => "erasure",
+            Self::Anchor => "anchor",
         }
     }
 
@@ -110,6 +115,7 @@ impl Event {
             Operation::Baseline => "Baseline",
             Operation::Gap => "Gap",
             Operation::Erasure => "Erased",
+            Operation::Anchor => "Pruned",
         };
         Self {
             id: uuid::Builder::from_custom_bytes(std::array::from_fn(|index| digest[index])).into_uuid(),
@@ -169,7 +175,7 @@ impl Event {
 }
 
 /// Bytes that identify an entity. MongoDB takes 7, `NumberLong(7)` and 7.0 for the same `_id`.
-pub(crate) fn entity_key(id: Value<'_>) -> Vec<u8> {
+pub fn entity_key(id: Value<'_>) -> Vec<u8> {
     match id.as_integer() {
         Some(number) => [&[0][..], &number.to_le_bytes()].concat(),
         None => [&[id.kind as u8][..], id.bytes].concat(),

@@ -26,7 +26,7 @@ mod stamp;
 pub use changes::{Change, Changes, Op};
 pub use derive::Deriver;
 pub use diff::diff;
-pub use event::{Event, EventId, Operation};
+pub use event::{Event, EventId, Operation, entity_key};
 pub use fields::Fields;
 pub use gap::Gap;
 pub use json::{Json, LegacyUuid, rfc3339};

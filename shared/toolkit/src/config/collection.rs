@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lastevent_core::{Event, Fields, Json, LegacyUuid, Rules, Secrets, StampNames};
+use lastevent_core::{Event, Fields, Json, LegacyUuid, Operation, Rules, Secrets, StampNames};
 use serde::Deserialize;
 
 use super::Unroutable;
@@ -73,6 +73,9 @@ impl Collection {
 
     /// Whether `publish_types` lets the event on the bus.
     pub fn publishes(&self, event: &Event) -> bool {
+        if event.operation == Operation::Anchor {
+            return false;
+        }
         event.operation.is_always_delivered()
             || self
                 .publish_types

@@ -3,6 +3,7 @@
 mod auth;
 mod collection;
 mod mongodb;
+mod proof;
 mod rabbitmq;
 
 use std::path::Path;
@@ -14,6 +15,7 @@ use serde::Deserialize;
 pub use self::auth::{Auth, Rights, Token};
 pub use self::collection::Collection;
 pub use self::mongodb::MongoDb;
+pub use self::proof::{Heads, Proof};
 pub use self::rabbitmq::{RabbitMq, Unroutable};
 use crate::error::{Error, Result};
 
@@ -23,6 +25,7 @@ pub struct Config {
     pub mongodb: MongoDb,
     pub rabbitmq: Option<RabbitMq>,
     pub auth: Auth,
+    pub proof: Proof,
     pub collections: Vec<Arc<Collection>>,
 }
 
@@ -33,6 +36,8 @@ struct File {
     rabbitmq: Option<RabbitMq>,
     #[serde(default)]
     auth: Auth,
+    #[serde(default)]
+    proof: Proof,
     #[serde(default)]
     collection: Vec<collection::Settings>,
 }
@@ -95,7 +100,7 @@ impl Config {
             collection.check_beside(&collections)?;
             collections.push(Arc::new(collection));
         }
-        Ok(Self { mongodb: file.mongodb, rabbitmq: file.rabbitmq, auth: file.auth, collections })
+        Ok(Self { mongodb: file.mongodb, rabbitmq: file.rabbitmq, auth: file.auth, proof: file.proof, collections })
     }
 }
 

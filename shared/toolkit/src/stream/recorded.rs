@@ -68,7 +68,7 @@ impl Recorded {
             progress.trail =
                 Some(TrailPlace { position: last.position, hash: Some(const_hex::encode(last.seal.hash)) });
         }
-        for entry in entries {
+        for entry in entries.into_iter().filter(|entry| entry.event.operation != Operation::Anchor) {
             if !entry.event.operation.is_always_delivered() && entry.event.operation != Operation::Baseline {
                 progress.position = progress.position.max(Position::before(entry.event.sequence.time));
             }
