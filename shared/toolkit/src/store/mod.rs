@@ -77,6 +77,8 @@ impl<E: Entity> Store<E> {
         mongo::cluster_time(database).await?;
         mongo::ensure_collection(database, E::COLLECTION).await?;
         receipt::prepare(database).await?;
+        // It starts at zero, so that a rate sees its first increase.
+        metrics::counter!("lastevent_write_conflicts_total", "collection" => E::COLLECTION).increment(0);
         let target = Arc::new(Target { database: database.clone(), collection: E::COLLECTION });
         Ok(Self { lanes: (0..LANES).map(|_| lane::spawn(target.clone())).collect(), target, entity: PhantomData })
     }

@@ -86,6 +86,7 @@ impl Health {
         gauge!("lastevent_stream_owned", tracker.labels.clone()).set(1);
         // Counters start at zero, so that alerts see their first increase.
         tracker.handled(&[], &Progress::default());
+        tracker.set_problem_gauges(None);
         tracker
     }
 
