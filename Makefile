@@ -32,6 +32,19 @@ lint: lint-python
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 
+CONSOLE := services/history/console
+.PHONY: lint-console test-console
+
+$(CONSOLE)/node_modules/.package-lock.json: $(CONSOLE)/package-lock.json
+	cd $(CONSOLE) && npm ci --ignore-scripts --no-audit --no-fund
+
+lint: lint-console
+lint-console: $(CONSOLE)/node_modules/.package-lock.json
+	cd $(CONSOLE) && npm run --silent lint
+
+test-console: servers build $(CONSOLE)/node_modules/.package-lock.json
+	cd $(CONSOLE) && npm test --silent
+
 .PHONY: demo dev
 demo dev: servers build
 	@target/debug/stack $@

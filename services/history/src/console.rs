@@ -26,7 +26,8 @@ macro_rules! files {
 
 /// The console's routes. They hold no data and must stay outside authentication, since the page asks for the token.
 pub fn routes() -> Router {
-    let index = File { route: "/", media_type: "text/html; charset=utf-8", text: include_str!("../console/index.html") };
+    let index =
+        File { route: "/", media_type: "text/html; charset=utf-8", text: include_str!("../console/index.html") };
     let assets = files! {
         "image/svg+xml": ["icon.svg"],
         "text/css": ["css/base.css", "css/entity.css", "css/layout.css", "css/trail.css"],
