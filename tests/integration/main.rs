@@ -1,7 +1,13 @@
 //! The one integration-test binary: real binaries against real servers on loopback.
 
+mod attribution;
 mod consumer;
 mod demo;
 mod init;
 mod main_path;
+mod mistakes;
+mod restarts;
+mod security;
+mod store;
 mod tracing;
+mod values;

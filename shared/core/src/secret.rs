@@ -33,6 +33,10 @@ impl Secrets {
                         "is part of the stamp, where only event data can be secret: use \"/lastEvent/data/…\"",
                     );
                 }
+                _ if pattern.iter().any(|key| key.contains('.')) => {
+                    // Read as one key, a dotted path would silently mask nothing.
+                    return refuse("has a dot: separate keys with /, or use * for a key that has a dot in it");
+                }
                 _ => {
                     secrets.last_keys.extend(pattern.iter().rfind(|key| *key != "*").cloned());
                     secrets.in_state.push(pattern);

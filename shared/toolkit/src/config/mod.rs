@@ -12,7 +12,7 @@ use std::sync::Arc;
 use secrecy::SecretString;
 use serde::Deserialize;
 
-pub use self::auth::{Auth, Rights, Token};
+pub use self::auth::{Auth, Jwt, Rights, Role, Token};
 pub use self::collection::Collection;
 pub use self::mongodb::MongoDb;
 pub use self::proof::{Heads, Proof};
@@ -115,6 +115,11 @@ fn key_for_variable(name: &str) -> Option<String> {
 fn unreadable(error: config::ConfigError) -> Error {
     // The parser quotes the faulty line behind a bar, and that line may hold a password.
     let text = error.to_string();
+    // So may a text that stands where a section belongs.
+    let text = match text.split_once("string \"").zip(text.rsplit_once("\", expected")) {
+        Some(((before, _), (_, after))) => format!("{before}a text, expected{after}"),
+        None => text,
+    };
     let lines: Vec<_> = text
         .lines()
         .filter(|line| {

@@ -16,7 +16,8 @@ use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 
 use super::Problem;
-use crate::config::{Auth, Rights, secret_from};
+use super::jwt::Verifier;
+use crate::config::{Auth, Rights, Role, secret_from};
 use crate::error::{Error, Result};
 
 const MIN_TOKEN_BYTES: usize = 16;
@@ -36,11 +37,21 @@ pub enum Right {
 pub struct Caller {
     name: Option<Arc<str>>,
     rights: Arc<Rights>,
+    roles: Arc<[String]>,
 }
 
 impl Caller {
     pub fn new(name: impl Into<Arc<str>>, rights: Rights) -> Self {
-        Self { name: Some(name.into()), rights: Arc::new(rights) }
+        Self { name: Some(name.into()), rights: Arc::new(rights), roles: Arc::default() }
+    }
+
+    /// Gives it roles for a service's own rules to look at. They add no rights.
+    pub fn with_roles(self, roles: Vec<String>) -> Self {
+        Self { roles: roles.into(), ..self }
+    }
+
+    pub fn roles(&self) -> &Arc<[String]> {
+        &self.roles
     }
 
     /// The actor of its commands; `None` on a server without authentication.
@@ -72,7 +83,7 @@ impl Caller {
 
     fn local() -> Self {
         let all = || vec!["*".to_owned()];
-        Self { name: None, rights: Arc::new(Rights { command: all(), query: all(), audit: all() }) }
+        Self { name: None, ..Self::new("", Rights { command: all(), query: all(), audit: all() }) }
     }
 }
 
@@ -95,6 +106,8 @@ impl<S: Sync> FromRequestParts<S> for Caller {
 pub struct Access {
     /// By the hash of their token, so that the time of a look-up says nothing about a token.
     callers: Arc<HashMap<[u8; 32], Caller>>,
+    jwt: Option<Arc<Verifier>>,
+    roles: Arc<[Role]>,
 }
 
 impl Access {
@@ -102,7 +115,7 @@ impl Access {
         let mut callers = HashMap::new();
         for token in &auth.tokens {
             let secret = secret_from("auth.token.secret", &token.secret, &token.secret_file)?.unwrap_or_default();
-            let caller = Caller::new(token.name.as_str(), token.rights.clone());
+            let caller = caller_with_roles(&token.name, token.rights.clone(), token.roles.clone(), &auth.roles);
             if secret.expose_secret().len() < MIN_TOKEN_BYTES
                 || callers.insert(Sha256::digest(secret.expose_secret()).into(), caller).is_some()
             {
@@ -113,12 +126,13 @@ impl Access {
                 return Err(Error::stop(cause, "Make one with `openssl rand -hex 32`, and set secret or secret_file"));
             }
         }
-        Ok(Self { callers: Arc::new(callers) })
+        let jwt = auth.jwt.as_ref().map(Verifier::new).transpose()?.map(Arc::new);
+        Ok(Self { callers: Arc::new(callers), jwt, roles: auth.roles.clone().into() })
     }
 
     /// Whether callers need a credential. If not, the server is for this machine only.
     pub fn is_authenticated(&self) -> bool {
-        !self.callers.is_empty()
+        !self.callers.is_empty() || self.jwt.is_some()
     }
 
     /// Listens on `address`, which must be loopback unless callers are authenticated.
@@ -135,29 +149,50 @@ impl Access {
         router.layer(middleware::from_fn_with_state(
             self.clone(),
             async |State(access): State<Self>, mut request: Request, next: Next| {
-                let caller = access.identify(request.headers())?;
+                let caller = access.identify(request.headers()).await.inspect_err(|problem| {
+                    let cause = problem.detail();
+                    tracing::warn!(method = %request.method(), cause, "request refused");
+                })?;
                 request.extensions_mut().insert(caller);
                 Ok::<Response, Problem>(next.run(request).await)
             },
         ))
     }
 
-    fn identify(&self, headers: &HeaderMap) -> Result<Caller, Problem> {
+    async fn identify(&self, headers: &HeaderMap) -> Result<Caller, Problem> {
         if !self.is_authenticated() {
             return from_this_machine(headers).map(|()| Caller::local());
         }
         let credential = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let token =
             credential.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-        let caller = token.and_then(|token| self.callers.get(&<[u8; 32]>::from(Sha256::digest(token))));
-        caller.cloned().ok_or_else(|| {
-            Problem::new(
-                StatusCode::UNAUTHORIZED,
-                "unauthenticated",
-                "send a valid token as `Authorization: Bearer TOKEN`",
-            )
-        })
+        let token = token.ok_or_else(|| unauthenticated("send a token as `Authorization: Bearer TOKEN`"))?;
+        match (self.callers.get(&<[u8; 32]>::from(Sha256::digest(token))), &self.jwt) {
+            (Some(caller), _) => Ok(caller.clone()),
+            (None, Some(jwt)) => {
+                let (actor, roles) = jwt.verify(token).await?;
+                Ok(caller_with_roles(&actor, Rights::default(), roles, &self.roles))
+            }
+            (None, None) => Err(unauthenticated("the token is not known")),
+        }
     }
+}
+
+fn caller_with_roles(name: &str, mut rights: Rights, roles: Vec<String>, defined: &[Role]) -> Caller {
+    for role in defined.iter().filter(|role| roles.contains(&role.name)) {
+        rights.command.extend_from_slice(&role.rights.command);
+        rights.query.extend_from_slice(&role.rights.query);
+        rights.audit.extend_from_slice(&role.rights.audit);
+    }
+    Caller::new(name, rights).with_roles(roles)
+}
+
+pub(super) fn unauthenticated(detail: impl ToString) -> Problem {
+    Problem::new(StatusCode::UNAUTHORIZED, "unauthenticated", detail)
+}
+
+pub(super) fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }
 
 pub(crate) async fn bind(address: SocketAddr) -> Result<TcpListener> {
@@ -170,11 +205,8 @@ pub(crate) async fn bind(address: SocketAddr) -> Result<TcpListener> {
 fn from_this_machine(headers: &HeaderMap) -> Result<(), Problem> {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let host = text(header::HOST).unwrap_or("localhost");
-    let is_loopback = host.parse::<Authority>().is_ok_and(|authority| {
-        let name = authority.host().trim_matches(['[', ']']);
-        name == "localhost" || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
-    });
-    if is_loopback && text(header::ORIGIN).is_none_or(|origin| origin.strip_prefix("http://") == Some(host)) {
+    let is_local = host.parse::<Authority>().is_ok_and(|authority| is_loopback(authority.host()));
+    if is_local && text(header::ORIGIN).is_none_or(|origin| origin.strip_prefix("http://") == Some(host)) {
         return Ok(());
     }
     let detail = "without authentication this server answers only its own pages, under a loopback address";

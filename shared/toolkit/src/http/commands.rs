@@ -112,7 +112,7 @@ fn on_terms<I>(mut request: Request<I>, caller: &Caller, headers: &HeaderMap) ->
         value.map_err(|_| Problem::bad_request(format!("the {name} header must be ASCII")))
     };
     if let Some(name) = caller.name() {
-        request = request.actor(name);
+        request = request.actor(name).roles(caller.roles().clone());
     }
     if let Some(key) = text("idempotency-key")? {
         // The IETF draft quotes the key, and most clients do not.

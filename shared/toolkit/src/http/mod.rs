@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod body;
 mod commands;
+mod jwt;
 mod openapi;
 mod problem;
 mod queries;

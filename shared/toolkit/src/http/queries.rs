@@ -31,6 +31,7 @@ pub struct Queries<E, View> {
     database: Database,
     collection: String,
     filters: Vec<Filter>,
+    visible: fn(&Caller) -> Document,
     types: PhantomData<fn() -> (E, View)>,
 }
 
@@ -51,12 +52,23 @@ struct Page<T> {
 impl<E: Entity, View: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static> Queries<E, View> {
     /// Queries on the entities' own collection. They need only the right to read it.
     pub fn new(database: &Database) -> Self {
-        Self { database: database.clone(), collection: E::COLLECTION.into(), filters: Vec::new(), types: PhantomData }
+        Self {
+            database: database.clone(),
+            collection: E::COLLECTION.into(),
+            filters: Vec::new(),
+            visible: |_| doc! {},
+            types: PhantomData,
+        }
     }
 
     /// Answers from another collection with the same ids, such as a read model.
     pub fn reading(self, collection: impl Into<String>) -> Self {
         Self { collection: collection.into(), ..self }
+    }
+
+    /// Shows each caller only the entities that match its MongoDB filter; others are not found.
+    pub fn visible(self, visible: fn(&Caller) -> Document) -> Self {
+        Self { visible, ..self }
     }
 
     /// Lets lists take `?parameter=text`, which must equal the dotted `field`.
@@ -115,7 +127,13 @@ impl<E: Entity, View: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 
     ) -> Result<Response, Problem> {
         caller.require(Right::Query, E::COLLECTION)?;
         let id = path?.0.id.unwrap_or_default();
-        let found = Versioned::<View>::find(&queries.database, &queries.collection, &id, E::parse_id(&id)).await?;
+        let found = Versioned::<View>::find(
+            &queries.database,
+            &queries.collection,
+            E::parse_id(&id),
+            (queries.visible)(&caller),
+        )
+        .await?;
         let found = found.ok_or_else(|| Problem::not_found("there is no entity with this id"))?;
         let caching = [(header::ETAG, found.etag.clone()), (header::CACHE_CONTROL, "private, no-cache".into())];
         // A write that skips the service changes the state but not the ETag, so there is no 304.
@@ -128,7 +146,7 @@ impl<E: Entity, View: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 
         query: Result<Query<Vec<(String, String)>>, QueryRejection>,
     ) -> Result<Response, Problem> {
         caller.require(Right::Query, E::COLLECTION)?;
-        let (filter, limit) = queries.parse(&query?.0)?;
+        let (filter, limit) = queries.parse(&caller, &query?.0)?;
         let stored = queries.database.collection::<RawDocumentBuf>(&queries.collection);
         let mut cursor =
             watched(stored.find(filter).sort(doc! { "_id": 1 }).limit(limit as i64 + 1).batch_size(limit as u32 + 1))
@@ -145,8 +163,8 @@ impl<E: Entity, View: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 
         Ok(([(header::CACHE_CONTROL, "private, no-cache")], axum::Json(Page { items, next })).into_response())
     }
 
-    fn parse(&self, parameters: &[(String, String)]) -> Result<(Document, usize), Problem> {
-        let (mut conditions, mut limit) = (vec![doc! {}], DEFAULT_LIMIT);
+    fn parse(&self, caller: &Caller, parameters: &[(String, String)]) -> Result<(Document, usize), Problem> {
+        let (mut conditions, mut limit) = (vec![(self.visible)(caller)], DEFAULT_LIMIT);
         for (name, text) in parameters {
             let invalid = || Problem::bad_request(format!("{name} has a value that it cannot take: see /openapi.json"));
             match (name.as_str(), self.filters.iter().find(|filter| filter.parameter == name)) {

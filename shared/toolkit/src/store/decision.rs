@@ -1,5 +1,7 @@
 //! What a command sees, and what it answers.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::Entity;
@@ -18,13 +20,18 @@ pub struct Context {
     /// The entity's id.
     pub id: String,
     pub actor: Option<String>,
+    pub roles: Arc<[String]>,
     pub now: Time,
     pub command_id: String,
 }
 
 impl Context {
-    pub(super) fn new(id: String, actor: Option<String>) -> Self {
-        Self { id, actor, now: Time::now(), command_id: uuid::Uuid::now_v7().to_string() }
+    pub fn has_role(&self, role: &str) -> bool {
+        self.roles.iter().any(|held| held == role)
+    }
+
+    pub(super) fn new(id: String, actor: Option<String>, roles: Arc<[String]>) -> Self {
+        Self { id, actor, roles, now: Time::now(), command_id: uuid::Uuid::now_v7().to_string() }
     }
 }
 

@@ -41,11 +41,11 @@ impl<T: DeserializeOwned> Versioned<T> {
     pub(crate) async fn find(
         database: &Database,
         collection: &str,
-        id: &str,
-        stored_id: Option<Bson>,
+        id: Option<Bson>,
+        visible: bson::Document,
     ) -> Result<Option<Self>> {
-        let Some(stored_id) = stored_id.filter(|_| !id.is_empty()) else { return Ok(None) };
-        let filter = RawDocumentBuf::try_from(&bson::doc! { "_id": { "$eq": stored_id } })?;
+        let Some(id) = id else { return Ok(None) };
+        let filter = RawDocumentBuf::try_from(&bson::doc! { "_id": { "$eq": id }, "$and": [visible] })?;
         let found =
             mongo::find_page(database, collection, 1, |find| _ = find.value("filter", (&filter).into())).await?;
         found.first().map(|document| Self::read(document)).transpose()
@@ -109,14 +109,24 @@ pub(super) struct Change {
 
 pub(super) type Decide = Box<dyn Fn(Option<Stored<'_>>, &Context) -> Result<Change, CommandError> + Send + Sync>;
 
+pub(super) type Rule<E> = fn(&E, &Context) -> bool;
+
 /// Makes a command work on stored documents, keeping the fields that `E` does not know.
-pub(super) fn on_documents<E: Entity>(command: Prepared<E>) -> Decide {
+pub(super) fn on_documents<E: Entity>(command: Prepared<E>, rule: Rule<E>) -> Decide {
     Box::new(move |stored, context| {
         let defect = |error: Error| CommandError::Defect(error.to_string());
         let stored = stored.map(Stored::state);
         let entity = stored.as_deref().map(decode::<E>).transpose().map_err(defect)?;
         let known = entity.as_ref().map(encode).transpose()?;
+        let check = |entity: &E| match rule(entity, context) {
+            true => Ok(()),
+            false => Err(CommandError::Forbidden("this caller may not act on this entity".into())),
+        };
+        entity.as_ref().map(check).transpose()?;
         let (entity, events) = (command.decide)(entity, context)?;
+        if known.is_none() {
+            check(&entity)?;
+        }
         let changed = encode(&entity)?;
         if let Some(name) = Value::from(&changed).fields().find_map(|field| store_field(field.key)) {
             return Err(CommandError::Defect(format!(

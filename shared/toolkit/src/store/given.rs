@@ -16,11 +16,16 @@ pub struct Then<E: Entity>(Result<(E, Vec<E::Event>), Refusal>);
 
 impl<State> Given<State> {
     pub fn state(state: State) -> Self {
-        Self { state, context: Context::new("test".into(), None) }
+        Self { state, context: Context::new("test".into(), None, Default::default()) }
     }
 
     pub fn actor(mut self, actor: impl Into<String>) -> Self {
         self.context.actor = Some(actor.into());
+        self
+    }
+
+    pub fn roles<const N: usize>(mut self, roles: [&str; N]) -> Self {
+        self.context.roles = roles.map(String::from).into();
         self
     }
 

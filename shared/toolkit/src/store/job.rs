@@ -70,13 +70,15 @@ impl Job {
             (Some(Expected::Etag(etags)), Some(current)) => etags.contains(&current.etag()),
             (Some(_), None) => false,
         };
-        if !is_as_expected {
-            return Err(CommandError::Conflict { version: current.map(Stored::version) });
-        }
         self.context.now = Time::now();
         // One command's panic must not take down those that share its transaction.
         let change = catch_unwind(AssertUnwindSafe(|| decide(current, &self.context)))
-            .map_err(|_| CommandError::Defect("the command panicked".into()))??;
+            .unwrap_or_else(|_| Err(CommandError::Defect("the command panicked".into())));
+        // A caller who may not act on the entity does not learn its version either.
+        if !is_as_expected && !matches!(change, Err(CommandError::Forbidden(_))) {
+            return Err(CommandError::Conflict { version: current.map(Stored::version) });
+        }
+        let change = change?;
         let mut outcome = Outcome {
             id: self.context.id.clone(),
             version: current.map_or(0, Stored::version),

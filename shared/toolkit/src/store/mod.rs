@@ -13,7 +13,6 @@ mod request;
 mod transaction;
 
 use std::hash::BuildHasher;
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use bson::Bson;
@@ -25,6 +24,7 @@ use tokio::sync::mpsc;
 
 pub use self::command::{Command, CommandKind};
 pub use self::decision::{Context, Creation, Decision, Events, Refusal};
+use self::document::Rule;
 pub use self::document::Versioned;
 pub use self::given::{Given, Then};
 use self::job::{DEADLINE, Job};
@@ -62,12 +62,12 @@ const LANES: usize = 2;
 pub struct Store<E> {
     target: Arc<Target>,
     lanes: Arc<[mpsc::Sender<Job>]>,
-    entity: PhantomData<fn() -> E>,
+    rule: Rule<E>,
 }
 
 impl<E> Clone for Store<E> {
     fn clone(&self) -> Self {
-        Self { target: self.target.clone(), lanes: self.lanes.clone(), entity: PhantomData }
+        Self { target: self.target.clone(), lanes: self.lanes.clone(), rule: self.rule }
     }
 }
 
@@ -80,7 +80,13 @@ impl<E: Entity> Store<E> {
         // It starts at zero, so that a rate sees its first increase.
         metrics::counter!("lastevent_write_conflicts_total", "collection" => E::COLLECTION).increment(0);
         let target = Arc::new(Target { database: database.clone(), collection: E::COLLECTION });
-        Ok(Self { lanes: (0..LANES).map(|_| lane::spawn(target.clone())).collect(), target, entity: PhantomData })
+        Ok(Self { lanes: (0..LANES).map(|_| lane::spawn(target.clone())).collect(), target, rule: |_, _| true })
+    }
+
+    /// Forbids every command on an entity for which `rule` is false. It sees the entity as the
+    /// command's own transaction does, or a new one as it would be created.
+    pub fn with_rule(self, rule: fn(&E, &Context) -> bool) -> Self {
+        Self { rule, ..self }
     }
 
     pub fn database(&self) -> &Database {
@@ -105,7 +111,7 @@ impl<E: Entity> Store<E> {
 
     /// The entity as the primary has it now.
     pub async fn get(&self, id: &str) -> Result<Option<Versioned<E>>> {
-        Versioned::find(self.database(), E::COLLECTION, id, E::parse_id(id)).await
+        Versioned::find(self.database(), E::COLLECTION, E::parse_id(id), bson::doc! {}).await
     }
 
     async fn submit<I: Serialize>(
@@ -121,11 +127,11 @@ impl<E: Entity> Store<E> {
         let stored_id =
             stored_id.ok_or_else(|| CommandError::Invalid(format!("this is not a valid id for {}", E::COLLECTION)))?;
         let lane = &self.lanes[foldhash::fast::FixedState::default().hash_one(&stored_id) as usize % LANES];
-        let context = Context::new(id, options.actor.clone());
+        let context = Context::new(id, options.actor.clone(), options.roles.clone());
         let decide = match command.prepare(input, &context).await {
             Err(error) if key.is_none() => return Err(error),
             // With a key there may be a first result to give, whatever this step says now.
-            prepared => prepared.map(document::on_documents::<E>),
+            prepared => prepared.map(|command| document::on_documents(command, self.rule)),
         };
         let (job, reply) = Job::new(stored_id, context, options, key, decide);
         let overloaded = || Error::retry(format!("{} has more commands waiting than it can run", E::COLLECTION));

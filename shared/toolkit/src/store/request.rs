@@ -1,5 +1,7 @@
 //! One call of a command.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::CommandError;
@@ -19,6 +21,7 @@ pub struct Request<I> {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Options {
     pub actor: Option<String>,
+    pub roles: Arc<[String]>,
     pub expected: Option<Expected>,
     pub idempotency_key: Option<String>,
     pub correlation_id: Option<String>,
@@ -49,6 +52,12 @@ impl<I> Request<I> {
     /// Who sends it. Take this from a credential, never from the caller's word.
     pub fn actor(mut self, actor: impl Into<String>) -> Self {
         self.options.actor = Some(actor.into());
+        self
+    }
+
+    /// The actor's roles, for the command and the store's rule to look at.
+    pub fn roles(mut self, roles: impl Into<Arc<[String]>>) -> Self {
+        self.options.roles = roles.into();
         self
     }
 

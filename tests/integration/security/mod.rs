@@ -1,0 +1,3 @@
+//! Authentication, TLS and least privileges.
+
+mod callers;
