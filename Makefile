@@ -46,8 +46,21 @@ test-console: servers build $(CONSOLE)/node_modules/.package-lock.json
 	cd $(CONSOLE) && npm test --silent
 
 .PHONY: demo dev
-demo dev: servers build
+ifdef COMPOSE
+dev:
+	@deploy/compose/up.sh
+endif
+demo $(if $(COMPOSE),,dev): servers build
 	@target/debug/stack $@
+
+.PHONY: test-tools test-install
+test: test-tools
+test-tools:
+	@deploy/test-tools.sh
+
+# Builds everything anew several times, so it is no part of `make test`.
+test-install: servers build
+	tests/install.sh
 
 bench: servers release
 	target/release/bench $(ROWS)
