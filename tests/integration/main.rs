@@ -6,6 +6,7 @@ mod demo;
 mod init;
 mod main_path;
 mod mistakes;
+mod projections;
 mod restarts;
 mod security;
 mod store;

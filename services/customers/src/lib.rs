@@ -3,3 +3,4 @@
 pub mod commands;
 pub mod customer;
 pub mod queries;
+pub mod summaries;

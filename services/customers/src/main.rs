@@ -1,14 +1,14 @@
-//! The `customers` binary: commands, queries or both behind one address.
+//! The `customers` binary: commands, queries or both behind one address, or the read model's projection.
 
 use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
 use customers::customer::Customer;
-use customers::{commands, queries};
+use customers::{commands, queries, summaries};
 use lastevent::host::{self, Admin, Host};
 use lastevent::http::{Access, Api};
-use lastevent::{Entity, Result, mongo};
+use lastevent::{Config, Entity, Result, mongo};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -22,6 +22,11 @@ struct Cli {
     role: Role,
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
+    /// Where queries find their answers
+    #[arg(long, value_enum, value_name = "SOURCE", default_value = "entities", env = "CUSTOMERS_READ_FROM")]
+    read_from: Source,
+    #[command(flatten)]
+    projection: ProjectionOptions,
     #[command(flatten)]
     admin: Admin,
     #[command(flatten)]
@@ -33,6 +38,29 @@ enum Role {
     All,
     Commands,
     Queries,
+    /// Keep the read model up to date; run any number of replicas
+    Project,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Source {
+    /// The customers themselves, which show a command at once
+    Entities,
+    /// What `customers project` writes
+    ReadModel,
+}
+
+#[derive(clap::Args)]
+struct ProjectionOptions {
+    /// For `project`: how many streams the replicas share
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    partitions: usize,
+    /// For `project`: raise it to rebuild the read model beside the current one
+    #[arg(long, value_name = "N", default_value_t = summaries::VERSION)]
+    model_version: u32,
+    /// For `project`: build from this position in the audit trail [default: from a baseline]
+    #[arg(long, value_name = "POSITION")]
+    from_position: Option<i64>,
 }
 
 #[tokio::main]
@@ -44,6 +72,9 @@ async fn main() -> ExitCode {
 
 async fn run(cli: Cli) -> Result<ExitCode> {
     let config = cli.options.load_config()?;
+    if cli.role == Role::Project {
+        return project(&cli, &config).await.map(|()| ExitCode::SUCCESS);
+    }
     let access = Access::new(&config.auth)?;
     let listener = access.bind(cli.listen).await?;
     let host = Host::start(&cli.admin).await?;
@@ -59,8 +90,22 @@ async fn run(cli: Cli) -> Result<ExitCode> {
         api = commands::routes(api, &store);
     }
     if cli.role != Role::Commands {
-        api = api.queries(queries::queries(&database));
+        api = api.queries(match cli.read_from {
+            Source::Entities => queries::queries(&database),
+            Source::ReadModel => queries::queries(&database).reading(summaries::NAME),
+        });
     }
     host.serve(listener, access.protect(api.into_router())).await?;
     Ok(ExitCode::SUCCESS)
+}
+
+async fn project(cli: &Cli, config: &Config) -> Result<()> {
+    let ProjectionOptions { partitions, model_version, from_position } = cli.projection;
+    let host = Host::start(&cli.admin).await?;
+    let mut projection = summaries::projection(config, &config.mongodb.connect().await?)?;
+    if let Some(position) = from_position {
+        projection = projection.from_position(position);
+    }
+    let projection = projection.version(model_version).partitions(partitions);
+    projection.reporting_to(&host.health, &host.replica).run(host.shutdown()).await
 }

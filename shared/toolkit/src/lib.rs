@@ -8,6 +8,7 @@
 //! | Define an entity and its commands | [`Entity`], [`Command`] |
 //! | Run commands | [`Store`], or [`http::Api`] for routes |
 //! | Test commands without a database | [`Given`] |
+//! | Keep a read model | [`projection::Projection`] |
 //! | Handle a collection's events | [`stream::Worker`] |
 //! | React to events from RabbitMQ | [`consumer::Consumer`] |
 //! | Read the audit trail | [`Trail`] |
@@ -23,6 +24,7 @@ pub mod host;
 #[cfg(feature = "http")]
 pub mod http;
 pub mod mongo;
+pub mod projection;
 pub mod store;
 pub mod stream;
 pub mod trace;

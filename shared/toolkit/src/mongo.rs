@@ -90,17 +90,24 @@ pub(crate) fn server_error(failure: Value<'_>) -> Error {
     })
 }
 
-/// Inserts documents in order, stopping at the first failure, and waits for a majority.
-pub async fn insert_in_order(database: &Database, collection: &str, documents: &[RawDocumentBuf]) -> Result<()> {
-    let mut rest = documents;
-    while !rest.is_empty() {
+/// Splits documents into runs that each fit one command, with about the bytes that they take there.
+pub(crate) fn command_chunks(mut rest: &[RawDocumentBuf]) -> impl Iterator<Item = (&[RawDocumentBuf], usize)> {
+    std::iter::from_fn(move || {
         let mut bytes = 0;
         let fits = |document: &&RawDocumentBuf| {
             bytes += document.as_bytes().len() + 8;
             bytes <= COMMAND_BYTES
         };
-        let (chunk, later) = rest.split_at(rest.iter().take(50_000).take_while(fits).count().max(1));
-        let mut command = Writer::with_capacity(bytes.min(COMMAND_BYTES) + 512);
+        let (chunk, later) = rest.split_at_checked(rest.iter().take(50_000).take_while(fits).count().max(1))?;
+        rest = later;
+        Some((chunk, bytes.min(COMMAND_BYTES)))
+    })
+}
+
+/// Inserts documents in order, stopping at the first failure, and waits for a majority.
+pub async fn insert_in_order(database: &Database, collection: &str, documents: &[RawDocumentBuf]) -> Result<()> {
+    for (chunk, bytes) in command_chunks(documents) {
+        let mut command = Writer::with_capacity(bytes + 512);
         command.text("insert", collection).values("documents", chunk.iter().map(Value::from)).boolean("ordered", true);
         command.document("writeConcern", |concern| _ = concern.text("w", "majority"));
         // The server would replace a top-level Timestamp(0, 0), which is a legal entity id.
@@ -109,7 +116,6 @@ pub async fn insert_in_order(database: &Database, collection: &str, documents: &
             command.boolean("bypassEmptyTsReplacement", true);
         }
         run(database, command.finish()).await?;
-        rest = later;
     }
     Ok(())
 }

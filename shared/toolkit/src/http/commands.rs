@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::{Caller, OpenApi, Problem, Right, body};
+use crate::projection::ConsistencyToken;
 use crate::store::{Command, CommandKind, Entity, Expected, Outcome, Request, Store};
 
 pub(super) struct Route<E: Entity, I> {
@@ -76,7 +77,8 @@ impl<E: Entity, I: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'st
         let etag = (kind != CommandKind::Delete).then(|| [(header::ETAG, outcome.etag())]);
         let replayed = outcome.replayed.then_some([("idempotent-replayed", "true")]);
         let status = if is_created { StatusCode::CREATED } else { StatusCode::OK };
-        Ok((status, location, etag, replayed, axum::Json(outcome)).into_response())
+        let token = [(ConsistencyToken::HEADER, ConsistencyToken::from(&outcome).to_string())];
+        Ok((status, location, etag, replayed, token, axum::Json(outcome)).into_response())
     }
 
     fn describe(&self, openapi: &mut OpenApi, path: &str) {

@@ -2,11 +2,12 @@
 
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
-use axum::http::header;
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use bson::{Bson, Document, RawDocumentBuf, doc};
@@ -20,11 +21,16 @@ use super::commands::Id;
 use super::{Caller, OpenApi, Problem, Right};
 use crate::error::Result;
 use crate::mongo::watched;
+use crate::projection::{ConsistencyToken, ReadModel};
 use crate::store::{Entity, Versioned};
 
 const DEFAULT_LIMIT: usize = 50;
 const MAX_LIMIT: usize = 1000;
 const MAX_PAGE_BYTES: usize = 16 << 20;
+
+/// How long a query waits for a read model, unless it says `Prefer: wait=SECONDS`.
+const DEFAULT_WAIT_SECONDS: u64 = 5;
+const MAX_WAIT_SECONDS: u64 = 60;
 
 /// The queries on entities of type `E`. Callers see the fields of `View` and no others.
 pub struct Queries<E, View> {
@@ -61,9 +67,11 @@ impl<E: Entity, View: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 
         }
     }
 
-    /// Answers from another collection with the same ids, such as a read model.
-    pub fn reading(self, collection: impl Into<String>) -> Self {
-        Self { collection: collection.into(), ..self }
+    /// Answers from a [projection](crate::projection) whose documents have the entities' ids.
+    ///
+    /// A query that carries a command's `Consistency-Token` header waits until it shows that command.
+    pub fn reading(self, read_model: impl Into<String>) -> Self {
+        Self { collection: read_model.into(), ..self }
     }
 
     /// Shows each caller only the entities that match its MongoDB filter; others are not found.
@@ -106,7 +114,15 @@ impl<E: Entity, View: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 
                 .iter()
                 .map(|filter| OpenApi::parameter(filter.parameter, "query", &format!("Equal to {}", filter.field))),
         );
-        let mut describe = |path: &str, verb, parameters, response| {
+        let mut describe = |path: &str, verb, mut parameters: Vec<_>, response| {
+            parameters.extend([
+                OpenApi::parameter("Consistency-Token", "header", "From a command's response: wait until it shows"),
+                OpenApi::parameter(
+                    "Prefer",
+                    "header",
+                    &format!("wait=SECONDS, from 1 to {MAX_WAIT_SECONDS}; then 503"),
+                ),
+            ]);
             let id = format!("{}-{verb}", E::COLLECTION);
             let response = if verb == "list" {
                 openapi.json::<Page<View>>(response)
@@ -124,16 +140,14 @@ impl<E: Entity, View: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 
         State(queries): State<Arc<Self>>,
         caller: Caller,
         path: Result<Path<Id>, PathRejection>,
+        headers: HeaderMap,
     ) -> Result<Response, Problem> {
         caller.require(Right::Query, E::COLLECTION)?;
         let id = path?.0.id.unwrap_or_default();
-        let found = Versioned::<View>::find(
-            &queries.database,
-            &queries.collection,
-            E::parse_id(&id),
-            (queries.visible)(&caller),
-        )
-        .await?;
+        let collection = queries.collection_for(&headers).await?;
+        let found =
+            Versioned::<View>::find(&queries.database, &collection, E::parse_id(&id), (queries.visible)(&caller))
+                .await?;
         let found = found.ok_or_else(|| Problem::not_found("there is no entity with this id"))?;
         let caching = [(header::ETAG, found.etag.clone()), (header::CACHE_CONTROL, "private, no-cache".into())];
         // A write that skips the service changes the state but not the ETag, so there is no 304.
@@ -144,10 +158,11 @@ impl<E: Entity, View: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 
         State(queries): State<Arc<Self>>,
         caller: Caller,
         query: Result<Query<Vec<(String, String)>>, QueryRejection>,
+        headers: HeaderMap,
     ) -> Result<Response, Problem> {
         caller.require(Right::Query, E::COLLECTION)?;
         let (filter, limit) = queries.parse(&caller, &query?.0)?;
-        let stored = queries.database.collection::<RawDocumentBuf>(&queries.collection);
+        let stored = queries.database.collection::<RawDocumentBuf>(&queries.collection_for(&headers).await?);
         let mut cursor =
             watched(stored.find(filter).sort(doc! { "_id": 1 }).limit(limit as i64 + 1).batch_size(limit as u32 + 1))
                 .await?;
@@ -161,6 +176,24 @@ impl<E: Entity, View: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 
             items.push(Versioned::read(cursor.current())?);
         }
         Ok(([(header::CACHE_CONTROL, "private, no-cache")], axum::Json(Page { items, next })).into_response())
+    }
+
+    /// The collection to read, once it shows the command that the request names, if any.
+    async fn collection_for(&self, headers: &HeaderMap) -> Result<String, Problem> {
+        let Some(token) = headers.get(ConsistencyToken::HEADER) else { return Ok(self.collection.clone()) };
+        let token: ConsistencyToken = token.to_str().unwrap_or_default().parse().map_err(Problem::bad_request)?;
+        if self.collection == E::COLLECTION {
+            return Ok(self.collection.clone());
+        }
+        let preferences = headers.get_all("prefer").iter().flat_map(|value| value.to_str().unwrap_or("").split(','));
+        let preferred = preferences.filter_map(|wish| wish.trim().strip_prefix("wait=")?.parse().ok()).next();
+        let seconds = preferred.unwrap_or(DEFAULT_WAIT_SECONDS).clamp(1, MAX_WAIT_SECONDS);
+        let model = ReadModel::new(&self.database, &self.collection);
+        let seen = model.wait_for::<E, Document>(token, Duration::from_secs(seconds)).await?;
+        seen.map(|collection| collection.name().to_owned()).ok_or_else(|| {
+            let detail = format!("the read model has not seen the command after {seconds} s: ask again");
+            Problem::new(StatusCode::SERVICE_UNAVAILABLE, "read-model-behind", detail)
+        })
     }
 
     fn parse(&self, caller: &Caller, parameters: &[(String, String)]) -> Result<(Document, usize), Problem> {

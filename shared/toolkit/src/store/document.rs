@@ -64,7 +64,11 @@ impl<T: DeserializeOwned> Versioned<T> {
 
 pub(super) fn etag(version: i64, command_id: Option<&str>) -> String {
     const NOT_IN_ETAG: &AsciiSet = &CONTROLS.add(b'"').add(b',').add(b' ').add(b'%');
-    format!("\"{version}.{}\"", utf8_percent_encode(command_id.unwrap_or_default(), NOT_IN_ETAG))
+    match command_id {
+        Some(id) => format!("\"{version}.{}\"", utf8_percent_encode(id, NOT_IN_ETAG)),
+        // As after a read model's baseline. `If-Match` then compares the version alone.
+        None => format!("\"{version}\""),
+    }
 }
 
 /// A document as it is in the collection.

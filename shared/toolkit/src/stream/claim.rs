@@ -41,10 +41,15 @@ impl Claim {
         self.update(self.held(), changes(progress, stopped)?).await?.ok_or_else(Error::superseded)
     }
 
-    pub async fn commit_in(&self, session: &mut ClientSession, progress: &Progress) -> Result<()> {
+    pub async fn commit_in(
+        &self,
+        session: &mut ClientSession,
+        progress: &Progress,
+        stopped: Option<Gap>,
+    ) -> Result<()> {
         let mut not_yet_committed = self.held();
         not_yet_committed.insert("progress.batch", doc! { "$lt": progress.batch });
-        let update = self.checkpoints.stored.update_one(not_yet_committed, changes(progress, None)?);
+        let update = self.checkpoints.stored.update_one(not_yet_committed, changes(progress, stopped)?);
         if watched(update.session(session)).await?.matched_count == 1 { Ok(()) } else { Err(Error::superseded()) }
     }
 

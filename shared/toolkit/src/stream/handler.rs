@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bson::Document;
-use lastevent_core::{ClusterTime, Event, Position};
+use lastevent_core::{ClusterTime, Event, Gap, Position};
 use mongodb::{ClientSession, Database};
 
 use super::checkpoint::Progress;
@@ -34,6 +34,8 @@ pub struct Batch<'a> {
     pub ends_baseline: Option<ClusterTime>,
     pub(super) claim: &'a Claim,
     pub(super) progress: &'a Progress,
+    /// Set if the last event is a gap that stops the stream.
+    pub(super) gap: Option<Gap>,
 }
 
 impl Batch<'_> {
@@ -42,11 +44,16 @@ impl Batch<'_> {
         self.progress.position
     }
 
+    /// Whether the events come from the trail, where a batch can end among one command's records.
+    pub fn is_from_trail(&self) -> bool {
+        self.progress.trail.is_some()
+    }
+
     /// Moves the checkpoint past this batch inside the session's transaction, so that the handler's
     /// own writes take effect exactly once. Call it first: it fails for a superseded owner, and for
     /// a batch whose earlier attempt did commit.
     pub async fn commit_in(&self, session: &mut ClientSession, note: Option<Document>) -> Result<()> {
-        self.claim.commit_in(session, &Progress { note, ..self.progress.clone() }).await
+        self.claim.commit_in(session, &Progress { note, ..self.progress.clone() }, self.gap).await
     }
 }
 

@@ -147,8 +147,13 @@ impl Runner {
             let Some(read) = self.stop.run_until_cancelled(reading).await.transpose()? else { continue };
             progress.forget_passed_layouts();
             if !read.events.is_empty() || read.ends_baseline.is_some() {
-                let batch =
-                    Batch { events: &read.events, ends_baseline: read.ends_baseline, claim, progress: &progress };
+                let batch = Batch {
+                    events: &read.events,
+                    ends_baseline: read.ends_baseline,
+                    claim,
+                    progress: &progress,
+                    gap: read.gap,
+                };
                 if !self.handle(&mut handler, batch).await? {
                     // An attempt may have committed this batch, which the earlier progress would undo.
                     return Ok(());
