@@ -132,7 +132,7 @@ impl Handler for Auditor {
 }
 
 /// The entry that the checkpoint names, if the trail still has it.
-async fn noted_tip(trail: &Trail, note: &Document) -> Result<Tip> {
+pub async fn noted_tip(trail: &Trail, note: &Document) -> Result<Tip> {
     let lost = || Error::broken(Gap::CheckpointLost);
     let noted = Tip {
         position: note.get_i64("position")?,

@@ -9,6 +9,7 @@ use lastevent::stream::{Start, Worker};
 use lastevent::{Config, Error, Result, Trail};
 
 use auditor::Auditor;
+pub use auditor::noted_tip;
 
 /// The worker's name in leases and checkpoints.
 pub const WORKER: &str = lastevent::trail::AUDIT_WORKER;

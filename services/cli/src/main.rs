@@ -1,10 +1,12 @@
 //! The `lastevent` binary: a subcommand for each service and each operator's task.
 
+mod doctor;
 mod init;
 mod output;
 mod parked;
 mod recover;
 mod setup;
+mod status;
 
 use std::process::ExitCode;
 
@@ -37,6 +39,10 @@ enum Command {
     /// Write the audit trail; run any number of replicas
     Audit(Admin),
 
+    /// Show each stream's owner, lag and oplog headroom, and what needs attention; exits 1 if anything does
+    Status(status::Args),
+    /// Check every precondition and name its fix, changing nothing; exits 1 if one fails
+    Doctor(doctor::Args),
     /// List, retry or discard the events that no queue took
     Parked(parked::Args),
     /// Let streams that a gap has stopped go on, from a baseline
@@ -90,6 +96,8 @@ async fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
             lastevent_auditor::run(&config, &database, &host).await?;
         }
 
+        Command::Status(args) => return args.run(&context().await?).await,
+        Command::Doctor(args) => return Ok(args.run(&options.load_config()?).await),
         Command::Parked(args) => args.run(&context().await?).await?,
         Command::Resync(args) => args.run(&context().await?).await?,
         Command::Baseline(args) => args.run(&context().await?).await?,

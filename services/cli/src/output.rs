@@ -27,6 +27,16 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     line(table.trim_fmt());
 }
 
+/// A length of time in its two largest units, such as `3h 20m`.
+pub fn duration(seconds: i64) -> String {
+    match seconds {
+        ..60 => format!("{seconds}s"),
+        60..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
+        3600..86_400 => format!("{}h {}m", seconds / 3600, seconds % 3600 / 60),
+        _ => format!("{}d {}h", seconds / 86_400, seconds % 86_400 / 3600),
+    }
+}
+
 /// Stored text must not be able to send commands to a terminal.
 pub fn printable(text: &str) -> String {
     text.chars()

@@ -15,16 +15,25 @@ pub struct Resync {
 impl Resync {
     pub async fn run(self, Context { config, database }: &Context) -> Result<()> {
         let chosen = self.collection.map(|name| config.collection(&name)).transpose()?;
-        let mut resumed = Vec::new();
+        let (checkpoints, mut resumed, mut left_alone) = (Checkpoints::new(database), Vec::new(), Vec::new());
         for collection in chosen.map_or(&config.collections[..], std::slice::from_ref) {
-            resumed.extend(Checkpoints::new(database).resync(&collection.name).await?);
-        }
-        if resumed.is_empty() {
-            output::line(
-                "No stream is stopped. A stream stops when its running worker reaches the gap: see `lastevent status`.",
-            );
+            let streams = checkpoints.resync(&collection.name).await?;
+            if !streams.is_empty() {
+                // A stream that reads the trail passes a gap by itself.
+                let others =
+                    doc! { "collection": &collection.name, "_id": { "$nin": &streams }, "progress.trail": null };
+                left_alone.extend(checkpoints.find(others).await?.into_iter().map(|checkpoint| checkpoint.stream));
+            }
+            resumed.extend(streams);
         }
         resumed.iter().for_each(|stream| output::line(format!("{stream} goes on from now, with a baseline")));
+        if resumed.is_empty() {
+            output::line("No stream is stopped.");
+        }
+        if resumed.is_empty() || !left_alone.is_empty() {
+            left_alone.iter().for_each(|stream| output::line(format!("{stream} is not stopped, and is left alone")));
+            output::line("A stream stops when its running worker reaches the gap: see `lastevent status`.");
+        }
         Ok(())
     }
 }

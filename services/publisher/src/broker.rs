@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use lapin::options::ConfirmSelectOptions;
-use lapin::{Channel, Connection};
-use lastevent::amqp::watched;
+use lapin::options::{ConfirmSelectOptions, ExchangeDeclareOptions};
+use lapin::{Channel, Connection, ExchangeKind};
+use lastevent::amqp::{self, watched};
 use lastevent::config::RabbitMq;
 use lastevent::{Error, Result};
 use tokio::sync::Mutex;
@@ -60,6 +60,21 @@ impl Broker {
         let channel = watched(connection.create_channel()).await?;
         watched(channel.confirm_select(ConfirmSelectOptions::default())).await?;
         Ok(channel)
+    }
+
+    /// Connects, and checks that the exchange exists as a durable topic exchange. It changes nothing.
+    pub async fn check_exchange(&self) -> Result<()> {
+        let (connection, exchange) = (self.0.settings.connect("doctor").await?, amqp::name(self.exchange())?);
+        let channel = watched(connection.create_channel()).await?;
+        let declare = |passive| {
+            let options = ExchangeDeclareOptions { passive, durable: true, ..Default::default() };
+            watched(channel.exchange_declare(exchange.clone(), ExchangeKind::Topic, options, Default::default()))
+        };
+        declare(true).await?;
+        // Only a real declaration compares settings. Publishing needs no right to make one, and
+        // an exchange may have arguments, such as an alternate exchange.
+        let differs = |error: &Error| ["arg 'type'", "arg 'durable'"].iter().any(|arg| error.cause.contains(arg));
+        declare(false).await.err().filter(differs).map_or(Ok(()), Err)
     }
 
     /// Whether the broker has stopped reading, as it does when memory or disk runs low.

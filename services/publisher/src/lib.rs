@@ -15,6 +15,7 @@ pub use broker::Broker;
 pub use message::Message;
 pub use sender::Sender;
 
+use parked::Parking;
 use publisher::Publisher;
 
 /// The worker's name in leases and checkpoints.
@@ -46,7 +47,10 @@ pub async fn run(config: &Config, database: &Database, host: &Host) -> Result<()
     };
     let for_streams = broker.clone();
     let open = move |stream| std::future::ready(Ok(Publisher::new(stream, &for_streams)));
+    let published = config.collections.iter().filter(|collection| collection.publish);
+    let (parking, names) = (Parking::new(database), Vec::from_iter(published.map(|collection| &*collection.name)));
     tokio::select! {
+        never = parking.export(&names) => match never {},
         error = wrong_settings => Err(error),
         outcome = worker.run(open, host.shutdown()) => outcome,
     }

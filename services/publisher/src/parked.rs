@@ -1,6 +1,8 @@
 //! Messages that no queue took, kept in MongoDB until they are retried or discarded.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
 use lastevent::bson::{self, Bson, DateTime, Document, RawDocumentBuf, doc};
@@ -18,6 +20,7 @@ pub const DROPPED: &str = "lastevent_dropped";
 /// A message can be larger than a document, so its body is stored in parts.
 const PART_BYTES: usize = 8 << 20;
 const RETRY_PAGE: usize = 1000;
+const EXPORT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// A parked message, without its body.
 #[derive(Clone, Debug, Serialize)]
@@ -117,6 +120,22 @@ impl Parking {
         let messages = self.parts.delete_many(first_parts(filter.clone())).await?.deleted_count;
         self.parts.delete_many(filter).await?;
         Ok(messages)
+    }
+
+    /// Keeps `lastevent_parked_events` current for these collections.
+    pub(crate) async fn export(&self, collections: &[&str]) -> Infallible {
+        loop {
+            let started = Instant::now();
+            if let Ok(types) = self.unsubscribed().await {
+                for collection in collections {
+                    let parked = types.iter().filter(|kind| kind.collection == *collection).map(|kind| kind.parked);
+                    metrics::gauge!("lastevent_parked_events", "collection" => collection.to_string())
+                        .set(parked.sum::<i64>() as f64);
+                }
+            }
+            // Counting reads every parked message, so a large lot is counted less often.
+            tokio::time::sleep((started.elapsed() * 20).clamp(EXPORT_INTERVAL, EXPORT_INTERVAL * 12)).await;
+        }
     }
 
     /// Parking the same message again changes nothing.

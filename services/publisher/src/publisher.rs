@@ -43,17 +43,23 @@ impl Publisher {
         Some(Span::publishing(self.broker.exchange(), &event.id.to_string(), &event_type, Some(parent)))
     }
 
+    async fn park(&mut self, messages: &[Message], cause: &str, remedy: &str) -> Result<()> {
+        if !messages.is_empty() {
+            let collection = &self.stream.collection.name;
+            self.parking.park(collection, messages, &Error::new(Action::Park, cause, remedy)).await?;
+            metrics::counter!("lastevent_parked_total", "collection" => collection.clone())
+                .increment(messages.len() as u64);
+        }
+        Ok(())
+    }
+
     async fn keep(&mut self, unroutable: Vec<Message>) -> Result<()> {
-        let collection = &self.stream.collection;
+        let collection = self.stream.collection.clone();
         let may_drop =
             |message: &Message| collection.unroutable == Unroutable::Drop && !message.operation.is_always_delivered();
         let (dropped, parked): (Vec<_>, Vec<_>) = unroutable.into_iter().partition(may_drop);
-        let reason =
-            Error::new(Action::Park, "no queue is bound for this type", "Bind one, then run `lastevent parked retry`");
-        self.parking.park(&collection.name, &parked, &reason).await?;
+        self.park(&parked, "no queue is bound for this type", "Bind one, then run `lastevent parked retry`").await?;
         self.parking.count_dropped(&collection.name, &dropped).await?;
-        metrics::counter!("lastevent_parked_total", "collection" => collection.name.clone())
-            .increment(parked.len() as u64);
         metrics::counter!("lastevent_dropped_total", "collection" => collection.name.clone())
             .increment(dropped.len() as u64);
         Ok(())
@@ -68,7 +74,12 @@ impl Handler for Publisher {
                 .events
                 .iter()
                 .map(|event| Message::new(event, &self.stream.collection, Detail::Whole, None, max_bytes));
-            self.sender.load(messages.filter_map(Result::transpose).collect::<Result<_>>()?);
+            let mut messages: Vec<_> = messages.filter_map(Result::transpose).collect::<Result<_>>()?;
+            // An id can be so long that even the barest message is too large.
+            let oversized: Vec<_> = messages.extract_if(.., |message| message.body.len() > max_bytes).collect();
+            let remedy = "Raise the broker's max_message_size, then run `lastevent parked retry`";
+            self.park(&oversized, "it is larger than the broker takes", remedy).await?;
+            self.sender.load(messages);
             self.spans = batch.events.iter().filter_map(|event| self.span(event)).collect();
             self.is_loaded = true;
         }

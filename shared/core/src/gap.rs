@@ -17,6 +17,6 @@ pub enum Gap {
     Renamed,
     #[error("another collection took its name, as with a restore, a rename or $out")]
     Replaced,
-    #[error("the checkpoint does not fit the trail, as after restoring only one of them")]
+    #[error("the checkpoint is lost or does not fit the trail, as after a partial restore")]
     CheckpointLost,
 }

@@ -34,4 +34,4 @@ pub use merge::keep_unknown_fields;
 pub use rules::Rules;
 pub use secret::{MASK, Secrets};
 pub use sequence::{ClusterTime, Position, Sequence};
-pub use stamp::StampNames;
+pub use stamp::{StampNames, StampQuality};

@@ -71,6 +71,27 @@ impl<'a> Image<'a> {
     }
 }
 
+/// How well a document's stamp serves attribution.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StampQuality {
+    /// There is no readable event, so the write was `Unattributed`.
+    Missing,
+    /// Nothing but the event, of this type, changes with a command. The same one twice looks like a shell's write.
+    Ambiguous(String),
+    Distinct,
+}
+
+impl StampQuality {
+    pub fn of(document: Value<'_>, rules: &Rules) -> Self {
+        let image = Image::new(document, &rules.stamp);
+        let Some(mut command) = image.last_event.and_then(|last_event| Command::read(last_event, rules)) else {
+            return Self::Missing;
+        };
+        let is_distinct = command.id.is_some() || image.version.is_some() || image.modified_on.is_some();
+        command.events.pop().filter(|_| !is_distinct).map_or(Self::Distinct, |(name, _)| Self::Ambiguous(name))
+    }
+}
+
 /// What `lastEvent` says about the command that wrote it.
 #[derive(Default)]
 pub(crate) struct Command<'a> {

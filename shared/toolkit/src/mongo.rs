@@ -31,8 +31,8 @@ pub mod code {
         13436, 14031,
     ];
     /// Bad values, parse failures, type mismatches, overflows, illegal or unsupported operations,
-    /// invalid options and names, conflicting indexes, fatal stream errors and oversized documents.
-    pub const NEVER_PASSES: [i32; 15] = [2, 9, 14, 15, 20, 59, 66, 72, 73, 85, 86, 115, 280, 10334, 40573];
+    /// invalid options and names, conflicting indexes, fatal stream errors, and oversized documents or fields of an event.
+    pub const NEVER_PASSES: [i32; 16] = [2, 9, 14, 15, 20, 59, 66, 72, 73, 85, 86, 115, 280, 10334, 40573, 7182500];
 }
 
 /// How long a server may stay silent before its connection is given up.

@@ -2,7 +2,8 @@
 //!
 //! A chunk is thus in true order with the changes around it, and needs no lock and no waiting.
 
-use bson::{Document, RawDocument, rawdoc};
+use bson::spec::ElementType;
+use bson::{Document, RawBson, RawDocument, rawdoc};
 use lastevent_core::ClusterTime;
 use lastevent_core::raw::{Value, Writer};
 use mongodb::Database;
@@ -26,17 +27,7 @@ pub(super) async fn next_chunk(
         progress.total = watched(database.collection::<Document>(collection).estimated_document_count()).await? as i64;
     }
     let after = progress.after.as_ref().and_then(|after| RawDocument::from_bytes(&after.bytes).ok()).map(Value::from);
-    let by_id = rawdoc! { "_id": 1 };
-    let concern = rawdoc! { "level": "snapshot", "atClusterTime": bson::Timestamp::from(time) };
-    let found = mongo::find_page(database, collection, CHUNK_DOCUMENTS, |find| {
-        find.value("sort", (&by_id).into()).value("hint", (&by_id).into()).value("readConcern", (&concern).into());
-        if let Some((after, id)) = after.and_then(|after| Some((after, after.get("_id")?))) {
-            // An index bound, because `$gt` matches only ids of one BSON type.
-            find.value("min", after)
-                .document("filter", |filter| _ = filter.document("_id", |not| _ = not.value("$ne", id)));
-        }
-    });
-    let documents = match found.await {
+    let documents = match page_after(database, collection, time, after).await {
         Err(error) if error.server_code().is_some_and(|code| code::NO_SNAPSHOT.contains(&code)) => return Ok(None),
         found => found?,
     };
@@ -47,4 +38,32 @@ pub(super) async fn next_chunk(
         progress.done += documents.len() as i64;
     }
     Ok(Some(documents))
+}
+
+/// `after` is a document that holds only an `_id`.
+async fn page_after(
+    database: &Database,
+    collection: &str,
+    time: ClusterTime,
+    after: Option<Value<'_>>,
+) -> Result<Vec<Raw>> {
+    let concern = rawdoc! { "level": "snapshot", "atClusterTime": bson::Timestamp::from(time) };
+    let in_order = rawdoc! { "sort": { "_id": 1 }, "hint": { "_id": 1 }, "readConcern": concern };
+    let Some((after, id)) = after.and_then(|after| Some((after, after.get("_id")?))) else {
+        return mongo::find_page(database, collection, CHUNK_DOCUMENTS, |find| _ = find.fields_of((&in_order).into()))
+            .await;
+    };
+    let page = mongo::find_page(database, collection, CHUNK_DOCUMENTS, |find| {
+        // An index bound, because `$gt` matches only ids of one BSON type.
+        find.fields_of((&in_order).into()).value("min", after);
+        find.document("filter", |filter| _ = filter.document("_id", |not| _ = not.value("$ne", id)));
+    });
+    let page = page.await?;
+    if !page.is_empty() || id.kind == ElementType::MaxKey {
+        return Ok(page);
+    }
+    // A scan from an index bound ends just before MaxKey, which is a legal id.
+    let last = rawdoc! { "filter": { "_id": RawBson::MaxKey } };
+    mongo::find_page(database, collection, 1, |find| _ = find.fields_of((&in_order).into()).fields_of((&last).into()))
+        .await
 }

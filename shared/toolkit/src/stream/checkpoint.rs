@@ -63,6 +63,7 @@ pub struct TrailPlace {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct BaselineProgress {
     /// Documents read so far.
@@ -87,6 +88,11 @@ pub enum Notice {
         id: ObjectId,
         entry: Binary,
     },
+    /// Record a gap and stop.
+    Gap {
+        id: ObjectId,
+        cause: Gap,
+    },
 }
 
 impl Notice {
@@ -98,8 +104,12 @@ impl Notice {
         Self::Entry { id: ObjectId::new(), entry: binary(entry.as_bytes()) }
     }
 
+    pub(super) fn gap(cause: Gap) -> Self {
+        Self::Gap { id: ObjectId::new(), cause }
+    }
+
     pub(super) fn id(&self) -> ObjectId {
-        let (Self::Baseline { id } | Self::Entry { id, .. }) = self;
+        let (Self::Baseline { id } | Self::Entry { id, .. } | Self::Gap { id, .. }) = self;
         *id
     }
 }

@@ -30,7 +30,7 @@ impl Claim {
                 checkpoints.find(doc! { "_id": stream }).await?;
                 Err(Error::stop(
                     format!("the checkpoint of {stream} is gone"),
-                    "Restore it from a backup, or run `lastevent setup` to start from now",
+                    "Restore it from a backup, or run `lastevent setup` to record a gap",
                 ))
             }
         }

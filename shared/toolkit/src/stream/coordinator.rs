@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::health::Health;
+use super::layout;
 use super::lease::{LIFETIME, Lease, Leases};
 use super::worker::Worker;
 use crate::config::Collection;
@@ -92,6 +93,12 @@ impl Coordinator {
             return self.leases.join(&self.worker.name, &self.team, &self.owner).await;
         }
         streams.retain(|lease| self.collection_of(lease).is_some());
+        for followed in &self.worker.followed {
+            // Without this, a worker whose leases were dropped would idle and look healthy.
+            if !streams.iter().any(|lease| lease.collection.as_ref() == Some(&followed.collection.name)) {
+                layout::ensure_leases(&self.worker.database, &self.worker.name, followed).await?;
+            }
+        }
         self.running.retain(|name, running| {
             !running.task.is_finished() && streams.iter().any(|lease| lease.stream == *name && is_mine(lease))
         });

@@ -2,10 +2,10 @@
 
 use bson::{DateTime, Document, doc};
 use futures_util::TryStreamExt;
-use lastevent_core::Position;
+use lastevent_core::{Gap, Position};
 use mongodb::Database;
 
-use super::checkpoint::{BaselineProgress, Checkpoint, Checkpoints, FORMAT, Progress, TrailPlace};
+use super::checkpoint::{BaselineProgress, Checkpoint, Checkpoints, FORMAT, Notice, Progress, TrailPlace};
 use super::lease::Leases;
 use super::worker::{Followed, Start};
 use crate::error::{Error, Result};
@@ -22,6 +22,9 @@ pub(super) async fn ensure(database: &Database, worker: &str, followed: &Followe
     };
     let ours = doc! { "worker": worker, "collection": collection };
     if checkpoints.find(ours.clone()).await?.len() != followed.partitions {
+        // Leases outlive a checkpoint that was lost. Starting from now then leaves a hole, which must be said.
+        let has_run = !Leases::new(database).find(ours.clone()).await?.is_empty();
+        let loss = (has_run && followed.start == Start::Now).then(|| Notice::gap(Gap::CheckpointLost));
         let first = Checkpoint {
             stream: stream_name(worker, collection, 0),
             format: FORMAT,
@@ -32,11 +35,16 @@ pub(super) async fn ensure(database: &Database, worker: &str, followed: &Followe
             partitions: followed.partitions as i32,
             progress: starting_progress(database, followed).await?,
             stopped: None,
-            notices: Vec::new(),
+            notices: loss.into_iter().collect(),
             updated_on: DateTime::now(),
         };
         watched(replace(&checkpoints, ours, first)).await?;
     }
+    ensure_leases(database, worker, followed).await
+}
+
+pub(super) async fn ensure_leases(database: &Database, worker: &str, followed: &Followed) -> Result<()> {
+    let collection = followed.collection.name.as_str();
     let names = (0..followed.partitions).map(|partition| stream_name(worker, collection, partition));
     Leases::new(database).ensure(worker, collection, names.collect()).await
 }
@@ -102,7 +110,7 @@ fn inherit(first: &mut Checkpoint, earlier: &[Checkpoint]) -> Result<()> {
     first.progress = Progress { earlier_layouts: layouts, baseline, note: None, ..slowest.progress.clone() };
     first.collection_uuid = slowest.collection_uuid;
     first.notices = earlier.iter().flat_map(|checkpoint| checkpoint.notices.clone()).collect();
-    first.notices.sort_by_key(super::Notice::id);
+    first.notices.sort_by_key(Notice::id);
     first.notices.dedup_by_key(|notice| notice.id());
     Ok(())
 }

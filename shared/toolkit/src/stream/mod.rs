@@ -14,12 +14,15 @@ mod health;
 mod layout;
 mod lease;
 mod live;
+mod oplog;
 mod recorded;
 mod runner;
+mod status;
 mod worker;
 
 pub use checkpoint::{BaselineProgress, Checkpoint, Checkpoints, Notice, Progress, TrailPlace};
 pub use handler::{Batch, Handler, Stream};
 pub use health::Health;
 pub use lease::{Lease, Leases};
+pub use status::{BaselineStatus, Status, StreamStatus};
 pub use worker::{Start, Worker};

@@ -192,6 +192,11 @@ impl Runner {
                         .event;
                     read.events.extend(checkpoint.covers(event.entity_id.value()).then_some(event));
                 }
+                Notice::Gap { cause, .. } => {
+                    let time = progress.position.time;
+                    read.events.push(self.collection.rules.collection_gap(*cause, time, time.date()));
+                    read.gap = Some(*cause);
+                }
             }
             progress.answered.push(notice.id());
         }

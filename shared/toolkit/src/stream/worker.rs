@@ -10,8 +10,8 @@ use super::coordinator::Coordinator;
 use super::cursor::{self, Cursors};
 use super::handler::{Handler, Stream};
 use super::health::Health;
-use super::layout;
 use super::runner::Runner;
+use super::{layout, status};
 use crate::config::Collection;
 use crate::error::{Action, Error, Result, retry_delays};
 use crate::mongo;
@@ -122,8 +122,10 @@ impl Worker {
             let open = open.clone();
             async move { runner.run(&*open).await }.boxed()
         };
-        Coordinator::new(self, Arc::new(run)).run_until(shutdown).await;
-        Ok(())
+        tokio::select! {
+            () = Coordinator::new(self.clone(), Arc::new(run)).run_until(shutdown) => Ok(()),
+            never = status::export(&self.database, &self.name) => match never {},
+        }
     }
 
     /// Finds a missing privilege at start, where it is one clear message.
