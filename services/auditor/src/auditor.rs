@@ -12,7 +12,7 @@ use lastevent::stream::{Batch, Handler, Stream};
 use lastevent::trail::Tip;
 use lastevent::{Error, Event, Operation, Result, Trail};
 
-use crate::vanished;
+use crate::{record, vanished};
 
 const VANISHED_PER_APPEND: usize = 2000;
 
@@ -148,7 +148,7 @@ pub async fn noted_tip(trail: &Trail, note: &Document) -> Result<Tip> {
 
 /// With no note, the stream starts afresh. Unless the trail does too, it must say that changes are missing.
 async fn begin(trail: &Trail, stream: &Stream) -> Result<Tip> {
-    let (tip, last) = (trail.tip().await?, trail.last().await?);
+    let (tip, last) = (trail.tip().await?, record::last_audited(trail, i64::MAX).await?);
     if last.as_ref().map_or(!stream.follows_gap, |last| last.event.is_collection_wide()) {
         return Ok(tip);
     }

@@ -4,7 +4,9 @@ mod doctor;
 mod init;
 mod output;
 mod parked;
+mod proof;
 mod recover;
+mod retention;
 mod setup;
 mod status;
 
@@ -51,6 +53,17 @@ enum Command {
     Baseline(recover::Baseline),
     /// Forget a retired worker's checkpoints and leases
     Forget(recover::Forget),
+
+    /// Check a trail's seals, or an export's; exits 1 on any finding
+    Verify(proof::Verify),
+    /// Print a signed head of a trail, to keep outside MongoDB
+    Head(proof::Head),
+    /// Make the Ed25519 key pair that signs heads, erasures and anchors
+    Keygen(proof::Keygen),
+    /// Remove an entity's recorded values, and leave a sealed record of that
+    Erase(retention::Erase),
+    /// Drop a trail's old entries, keeping each live entity's last state
+    Prune(retention::Prune),
 
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
@@ -102,6 +115,12 @@ async fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
         Command::Resync(args) => args.run(&context().await?).await?,
         Command::Baseline(args) => args.run(&context().await?).await?,
         Command::Forget(args) => args.run(&context().await?).await?,
+
+        Command::Verify(args) => return args.run(&options).await,
+        Command::Head(args) => args.run(&context().await?).await?,
+        Command::Keygen(args) => args.run()?,
+        Command::Erase(args) => args.run(&context().await?).await?,
+        Command::Prune(args) => args.run(&context().await?).await?,
 
         Command::Completions { shell } => {
             let mut script = Vec::new();
