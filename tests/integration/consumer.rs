@@ -273,27 +273,38 @@ async fn gaps_and_erasures_pass_a_narrow_subscription_in_their_place() {
 }
 
 #[tokio::test]
-async fn the_welcome_service_reacts_once_although_it_is_killed() {
+async fn the_welcome_service_reacts_once_through_retries_and_a_kill() {
     let world = World::new().await;
+    let [vouchers, activity] =
+        ["vouchers", "customer_activity"].map(|name| world.database.collection::<Document>(name));
+    // The handler fails after its command has committed, and so sends that command again.
+    world.database.create_collection(activity.name()).validator(doc! { "never": true }).await.unwrap();
     let welcome = Running::spawn(world.command("welcome", &[])).ready().await;
     let _publisher = world.start("publish").await;
     let customers = (0..30).map(|number| stamped(doc! { "_id": format!("c-{number}") }, "Registered", 1));
     world.customers().insert_many(customers).await.unwrap();
-    for version in 2..=10 {
-        world.customers().update_many(doc! {}, doc! { "$set": stamped(doc! {}, "Relocated", version) }).await.unwrap();
-    }
+    eventually("a retry", async || welcome.log().contains("tried again").then_some(())).await;
+    world.database.run_command(doc! { "collMod": activity.name(), "validator": {} }).await.unwrap();
+    let counted = async |events: i32| activity.count_documents(doc! { "events": events }).await.unwrap();
+    eventually("the registrations", async || (counted(1).await == 30).then_some(())).await;
+    assert_eq!(vouchers.count_documents(doc! { "lastModifiedBy": "welcome" }).await.unwrap(), 30);
+    assert_eq!(vouchers.distinct("customerId", doc! {}).await.unwrap().len(), 30);
 
-    let [vouchers, activity] =
-        ["vouchers", "customer_activity"].map(|name| world.database.collection::<Document>(name));
-    eventually("a voucher", async || vouchers.find_one(doc! {}).await.unwrap()).await;
-    welcome.restart().unwrap();
-    let complete = async |events| activity.count_documents(doc! { "events": events }).await.unwrap() == 30;
-    eventually("all counts", async || complete(10).await.then_some(())).await;
+    let relocations = async {
+        for version in 2..=20 {
+            let relocate = doc! { "$set": stamped(doc! {}, "Relocated", version) };
+            world.customers().update_many(doc! {}, relocate).await.unwrap();
+        }
+    };
+    let kill = async {
+        eventually("work in progress", async || (counted(1).await < 30).then_some(())).await;
+        welcome.restart().unwrap();
+    };
+    tokio::join!(relocations, kill);
+    eventually("the relocations", async || (counted(20).await == 30).then_some(())).await;
 
     // Each customer's last event comes after any duplicate that was still in the queue.
     world.customers().delete_many(doc! {}).await.unwrap();
-    eventually("the deletes", async || complete(11).await.then_some(())).await;
-    assert_eq!(vouchers.count_documents(doc! { "lastModifiedBy": "welcome" }).await.unwrap(), 30);
-    assert_eq!(vouchers.distinct("customerId", doc! {}).await.unwrap().len(), 30);
+    eventually("the deletes", async || (counted(21).await == 30).then_some(())).await;
     assert!(welcome.terminate().await.unwrap().success());
 }

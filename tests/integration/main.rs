@@ -2,6 +2,7 @@
 
 mod attribution;
 mod consumer;
+mod contracts;
 mod demo;
 mod init;
 mod main_path;

@@ -13,6 +13,7 @@ mod status;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use lastevent::asyncapi::AsyncApi;
 use lastevent::host::{self, Admin, Host};
 use lastevent::mongodb::Database;
 use lastevent::{Config, Result};
@@ -65,6 +66,8 @@ enum Command {
     /// Drop a trail's old entries, keeping each live entity's last state
     Prune(retention::Prune),
 
+    /// Print an AsyncAPI 3 document of the published events
+    Asyncapi,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -122,6 +125,10 @@ async fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
         Command::Erase(args) => args.run(&context().await?).await?,
         Command::Prune(args) => args.run(&context().await?).await?,
 
+        Command::Asyncapi => {
+            let config = options.load_config()?;
+            output::json(&AsyncApi::new(&config.mongodb.database, &config)?.finish());
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "lastevent", &mut script);

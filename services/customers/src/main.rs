@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use clap::{Parser, ValueEnum};
 use customers::customer::Customer;
 use customers::{commands, queries, summaries};
+use lastevent::asyncapi::AsyncApi;
 use lastevent::host::{self, Admin, Host};
 use lastevent::http::{Access, Api};
 use lastevent::{Config, Entity, Result, mongo};
@@ -27,6 +28,9 @@ struct Cli {
     read_from: Source,
     #[command(flatten)]
     projection: ProjectionOptions,
+    /// Print an AsyncAPI 3 document of the events, and exit
+    #[arg(long)]
+    asyncapi: bool,
     #[command(flatten)]
     admin: Admin,
     #[command(flatten)]
@@ -74,6 +78,10 @@ async fn run(cli: Cli) -> Result<ExitCode> {
     let config = cli.options.load_config()?;
     if cli.role == Role::Project {
         return project(&cli, &config).await.map(|()| ExitCode::SUCCESS);
+    }
+    if cli.asyncapi {
+        println!("{:#}", AsyncApi::new("customers", &config)?.entity::<Customer>()?.finish());
+        return Ok(ExitCode::SUCCESS);
     }
     let access = Access::new(&config.auth)?;
     let listener = access.bind(cli.listen).await?;

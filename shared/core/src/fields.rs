@@ -34,6 +34,16 @@ impl Fields {
         Ok(Self(Some(patterns)))
     }
 
+    /// Whether any of a top-level field is chosen.
+    pub fn shows(&self, field: &str) -> bool {
+        self.0.as_ref().is_none_or(|patterns| !Scope::root(patterns).child(field.as_bytes()).is_outside())
+    }
+
+    /// Whether a top-level field is chosen whole.
+    pub fn shows_all_of(&self, field: &str) -> bool {
+        self.0.as_ref().is_none_or(|patterns| Scope::root(patterns).child(field.as_bytes()).is_matched())
+    }
+
     /// The event with only the chosen fields. Its patch still leads from one shown state to the next.
     pub fn select<'e>(&self, event: &'e Event) -> Cow<'e, Event> {
         let Some(patterns) = &self.0 else { return Cow::Borrowed(event) };

@@ -46,6 +46,16 @@ impl Secrets {
         Ok(secrets)
     }
 
+    /// Whether a top-level field is a secret or may hold one.
+    pub fn reach_into(&self, field: &str) -> bool {
+        !self.state().child(field.as_bytes()).is_outside()
+    }
+
+    /// The keys that are masked anywhere in event data; `None` if paths into it are masked too.
+    pub fn keys_masked_in_events(&self) -> Option<&[String]> {
+        self.in_event_data.is_empty().then_some(&self.last_keys)
+    }
+
     pub(crate) fn state(&self) -> Scope<'_> {
         Scope::root(&self.in_state)
     }

@@ -15,6 +15,7 @@
 
 #[cfg(feature = "amqp")]
 pub mod amqp;
+pub mod asyncapi;
 pub mod config;
 #[cfg(feature = "amqp")]
 pub mod consumer;

@@ -71,16 +71,18 @@ impl Collection {
         })
     }
 
+    /// The types that go on the bus beside gaps and erasures; `None` for all.
+    pub fn publish_types(&self) -> Option<&[String]> {
+        self.publish_types.as_deref().filter(|types| !types.iter().any(|name| name == "*"))
+    }
+
     /// Whether `publish_types` lets the event on the bus.
     pub fn publishes(&self, event: &Event) -> bool {
         if event.operation == Operation::Anchor {
             return false;
         }
         event.operation.is_always_delivered()
-            || self
-                .publish_types
-                .as_ref()
-                .is_none_or(|types| types.iter().any(|name| name == "*" || *name == event.event_type))
+            || self.publish_types().is_none_or(|types| types.contains(&event.event_type))
     }
 
     pub(super) fn check_beside(&self, others: &[Arc<Self>]) -> Result<()> {
