@@ -20,7 +20,7 @@ release:
 	cargo build --workspace --release --locked
 
 # The tests mostly wait for servers, so more of them run at once than there are cores.
-test: servers python build
+test: servers python node_modules/.package-lock.json build
 	cargo test --workspace --locked -- --test-threads=4
 
 lint-python: python
@@ -32,18 +32,19 @@ lint: lint-python
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 
-CONSOLE := services/history/console
+NPM := PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm
 .PHONY: lint-console test-console
 
-$(CONSOLE)/node_modules/.package-lock.json: $(CONSOLE)/package-lock.json
-	cd $(CONSOLE) && npm ci --ignore-scripts --no-audit --no-fund
+node_modules/.package-lock.json: package-lock.json
+	@deploy/conda.sh .tools/node nodejs=22
+	$(NPM) ci --ignore-scripts --no-audit --no-fund
 
 lint: lint-console
-lint-console: $(CONSOLE)/node_modules/.package-lock.json
-	cd $(CONSOLE) && npm run --silent lint
+lint-console: node_modules/.package-lock.json
+	$(NPM) run --silent lint
 
-test-console: servers build $(CONSOLE)/node_modules/.package-lock.json
-	cd $(CONSOLE) && npm test --silent
+test-console: servers build node_modules/.package-lock.json
+	$(NPM) test --silent
 
 .PHONY: demo dev
 ifdef COMPOSE
