@@ -18,7 +18,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(25);
 /// Linux reports CPU time in hundredths of a second.
 const CPU_TICK: Duration = Duration::from_millis(10);
 
-struct Reading {
+pub struct Reading {
     done: usize,
     time: Instant,
     cpu: Duration,
@@ -44,7 +44,7 @@ pub async fn throughput(
 }
 
 /// Takes as long as it takes, but fails when progress stops.
-async fn reach(process: &Process, goal: usize, count: &impl AsyncFn() -> Result<usize>) -> Result<Reading> {
+pub async fn reach(process: &Process, goal: usize, count: &impl AsyncFn() -> Result<usize>) -> Result<Reading> {
     let mut done = 0;
     while done < goal {
         tokio::time::sleep(POLL_INTERVAL).await;

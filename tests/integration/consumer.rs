@@ -216,7 +216,7 @@ async fn outages_and_many_reconnects_dead_letter_nothing() {
         assert_walked(&bus.steps(82).await, 41);
         eventually("health to recover", async || health.problems().is_empty().then_some(())).await;
     };
-    consumer.retries(1, Duration::ZERO).reporting_to(&health).run(checks, handler).await.unwrap();
+    consumer.retries(0, Duration::ZERO).reporting_to(&health).run(checks, handler).await.unwrap();
     assert_eq!(bus.dead_letters().await, 0);
 }
 

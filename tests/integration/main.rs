@@ -12,4 +12,5 @@ mod restarts;
 mod security;
 mod store;
 mod tracing;
+mod tutorial;
 mod values;

@@ -1,5 +1,6 @@
 //! The ceilings: the least that a program can do to move a change stream somewhere else.
 
+pub mod consume;
 mod copy;
 mod relay;
 
@@ -23,6 +24,12 @@ pub enum Job {
     },
     #[command(hide = true)]
     Copy(Source),
+    #[command(hide = true)]
+    Consume {
+        kind: consume::Kind,
+        #[command(flatten)]
+        settings: consume::Settings,
+    },
 }
 
 #[derive(clap::Args)]
@@ -38,6 +45,7 @@ impl Job {
     pub async fn run(self) -> Result<()> {
         match self {
             Self::Relay { rabbit_uri, source } => relay::run(&source, &rabbit_uri).await,
+            Self::Consume { kind, settings } => settings.run(kind).await,
             Self::Copy(source) => copy::run(&source).await,
         }
     }

@@ -1,6 +1,7 @@
 //! The rows of the table. To add one, write a function from a [`Plan`] to [`Results`] and list it here.
 
 mod audit;
+mod consumer;
 mod latency;
 mod publisher;
 
@@ -23,6 +24,8 @@ pub const ROWS: &[Row] = &[
     main("publisher", |plan| Box::pin(publisher::standard(plan))),
     main("latency", |plan| Box::pin(latency::run(plan))),
     main("audit", |plan| Box::pin(audit::run(plan))),
+    main("consumer", |plan| Box::pin(consumer::run(plan, consumer::STANDARD))),
+    variant("consumer-long", |plan| Box::pin(consumer::run(plan, consumer::LONG))),
     variant("publisher-small", |plan| Box::pin(publisher::run(plan, publisher::SMALL))),
     variant("publisher-large", |plan| Box::pin(publisher::run(plan, publisher::LARGE))),
     variant("publisher-inserts", |plan| Box::pin(publisher::run(plan, publisher::INSERTS))),

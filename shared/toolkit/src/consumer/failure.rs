@@ -20,6 +20,8 @@ pub struct Failure(pub(super) Cause);
 pub(super) enum Cause {
     Outage(Error),
     Fault(String),
+    /// The handler's fault if it keeps happening, but a failover looks the same once.
+    Unclear(&'static str),
 }
 
 impl Failure {
@@ -36,7 +38,9 @@ impl Failure {
     /// A failure of the inbox's own reads and writes, which the handler is to blame for in one case only.
     pub(super) fn of_inbox(error: Error) -> Self {
         if error.server_code() == Some(code::NO_SUCH_TRANSACTION) {
-            return Self::fault("MongoDB aborted the transaction, as it does when a handler ignores a failed write");
+            return Self(Cause::Unclear(
+                "MongoDB aborted the transaction, as it does when a handler ignores a failed write",
+            ));
         }
         Self(Cause::Outage(error))
     }

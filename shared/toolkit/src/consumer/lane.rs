@@ -26,6 +26,9 @@ const GROUP_TIME: Duration = Duration::from_millis(200);
 /// Half of the minute that MongoDB gives a transaction.
 const HANDLER_TIME: Duration = Duration::from_secs(30);
 
+/// The least retries after a failure that may not be the message's, whatever the consumer's setting.
+const UNCLEAR_RETRIES: u32 = 2;
+
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
 
 const HANDLED: &str = "handled";
@@ -93,7 +96,8 @@ impl<'a> Lane<'a> {
                     }
                     delays.next().unwrap_or_default()
                 }
-                Err(Failure(Cause::Fault(cause))) => self.blame(&mut waiting, &cause).await,
+                Err(Failure(Cause::Fault(cause))) => self.blame(&mut waiting, &cause, 0).await,
+                Err(Failure(Cause::Unclear(cause))) => self.blame(&mut waiting, cause, UNCLEAR_RETRIES).await,
             };
             end.run_until_cancelled(sleep(pause)).await;
         }
@@ -129,7 +133,7 @@ impl<'a> Lane<'a> {
             self.reached += 1;
             if known.insert(message.id.clone()) {
                 let handling = AssertUnwindSafe(handler(message, session)).catch_unwind();
-                let overdue = |_| Failure::fault(format!("the handler took over {} s", HANDLER_TIME.as_secs()));
+                let overdue = |_| Failure(Cause::Unclear("the handler took over 30 s"));
                 let returned = timeout(HANDLER_TIME, handling).await.map_err(overdue)?;
                 returned.map_err(|_| Failure::fault("the handler panicked"))??;
                 handled.push(message.id.as_str());
@@ -145,13 +149,13 @@ impl<'a> Lane<'a> {
     }
 
     /// Deals with a fault in the last transaction, and returns the pause before the next.
-    async fn blame<E>(&mut self, waiting: &mut Vec<Job<E>>, cause: &str) -> Duration {
+    async fn blame<E>(&mut self, waiting: &mut Vec<Job<E>>, cause: &str, least_retries: u32) -> Duration {
         if self.reached != 1 {
             self.suspects = self.suspects.max(self.reached);
             return Duration::ZERO;
         }
         let (consumer, message) = (self.consumer, &waiting[0].message);
-        if self.faults < consumer.retries {
+        if self.faults < consumer.retries.max(least_retries) {
             tracing::warn!(queue = consumer.queue.name, id = message.id, "a message will be tried again: {cause}");
             consumer.count(RETRIED, 1);
             self.faults += 1;
