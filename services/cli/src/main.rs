@@ -1,5 +1,6 @@
 //! The `lastevent` binary: a subcommand for each service and each operator's task.
 
+mod ask;
 mod doctor;
 mod init;
 mod output;
@@ -41,6 +42,16 @@ enum Command {
     Publish(Admin),
     /// Write the audit trail; run any number of replicas
     Audit(Admin),
+    /// Serve the history API, the feed and the web console
+    Serve {
+        /// The address to listen on; loopback only, unless the config has an [auth] section
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8081")]
+        listen: std::net::SocketAddr,
+        #[command(flatten)]
+        admin: Admin,
+    },
+    #[command(flatten)]
+    Ask(ask::Question),
 
     /// Show each stream's owner, lag and oplog headroom, and what needs attention; exits 1 if anything does
     Status(status::Args),
@@ -111,6 +122,11 @@ async fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
             let (Context { config, database }, host) = Context::hosted(&options, &admin).await?;
             lastevent_auditor::run(&config, &database, &host).await?;
         }
+        Command::Serve { listen, admin } => {
+            let (Context { config, database }, host) = Context::hosted(&options, &admin).await?;
+            lastevent_history::serve(&config, &database, &host, listen).await?;
+        }
+        Command::Ask(question) => question.run(&context().await?).await?,
 
         Command::Status(args) => return args.run(&context().await?).await,
         Command::Doctor(args) => return Ok(args.run(&options.load_config()?).await),

@@ -46,7 +46,8 @@ pub struct Change<'a> {
 pub struct Changes(RawDocumentBuf);
 
 impl Changes {
-    pub(crate) fn from_array(array: Value<'_>) -> Self {
+    /// The patch that [`as_array`](Self::as_array) gave.
+    pub fn from_array(array: Value<'_>) -> Self {
         Self(RawDocumentBuf::from_bytes(array.bytes.to_vec()).unwrap_or_default())
     }
 

@@ -111,7 +111,8 @@ impl Sequence {
         })
     }
 
-    pub(crate) fn text(self) -> [u8; 30] {
+    /// As it is displayed, without allocating.
+    pub fn text(self) -> [u8; 30] {
         let mut text = [b'-'; 30];
         let mut put = |at: usize, bytes: &[u8]| {
             const_hex::encode_to_slice(bytes, &mut text[at..at + 2 * bytes.len()]).expect("two digits a byte");
