@@ -8,6 +8,7 @@ mod init;
 mod main_path;
 mod mistakes;
 mod projections;
+mod replay;
 mod restarts;
 mod security;
 mod store;

@@ -10,11 +10,7 @@ use lastevent::{Error, Result, Time};
 use lastevent_history::{Filter, Format, History, Page, Paging, Point, Record, Span, State};
 use serde::Serialize;
 
-use crate::{Context, output};
-
-/// A table shows this much of a value, and this many of an entry's changes; `--json` shows all.
-const MAX_VALUE_CHARS: usize = 60;
-const MAX_CHANGES: usize = 12;
+use crate::{Context, describe, output};
 
 #[derive(clap::Subcommand)]
 pub enum Question {
@@ -127,7 +123,7 @@ impl Question {
                     return output::line(format!("{:?}", blame.status));
                 }
                 let rows = blame.fields.iter().map(|field| {
-                    let (by, value) = (&field.author, short(field.value.value.value(), json));
+                    let (by, value) = (&field.author, describe::short(field.value.value.value(), json));
                     let (actor, event_type) = (or_dash(by.actor.as_ref()), or_dash(by.event_type.as_ref()));
                     [field.path.clone(), value, actor, event_type, or_dash(by.recorded_on), or_dash(by.position)]
                 });
@@ -171,26 +167,13 @@ fn entries(page: &Page, json: Json) {
 
 /// At least one line about what an entry changed.
 fn details(record: &Record, json: Json) -> Vec<String> {
-    let event = &record.entry.event;
-    let changes = event.changes.iter().take(MAX_CHANGES).map(|change| {
-        match [change.old, change.value].map(|side| side.map(|value| short(value, json))) {
-            [Some(old), Some(new)] => format!("{} {old} -> {new}", change.path),
-            [None, new] => format!("+{} {}", change.path, new.unwrap_or_default()),
-            [Some(old), None] => format!("-{} {old}", change.path),
-        }
-    });
-    let more = event.changes.iter().count().saturating_sub(MAX_CHANGES);
-    let gap = event.data.as_ref().filter(|_| event.operation == lastevent::Operation::Gap);
     let notes = [
-        (more > 0).then(|| format!("and {more} more")),
         record.entry.is_erased().then(|| "(erased)".into()),
-        gap.and_then(|gap| gap.value().get("message")).map(|message| json.text(message)),
-        (event.effective_on != event.recorded_on).then(|| format!("effective on {}", Time(event.effective_on))),
         record.corrects_position.map(|position| format!("corrects {position}")),
-        event.reason.as_ref().map(|reason| format!("because: {reason}")),
     ];
     let corrections = record.corrected_by.iter().map(|position| format!("corrected by {position}"));
-    let mut lines: Vec<_> = changes.chain(notes.into_iter().flatten()).chain(corrections).collect();
+    let mut lines = describe::event(&record.entry.event, json);
+    lines.extend(notes.into_iter().flatten().chain(corrections));
     lines.resize(lines.len().max(1), String::new());
     lines
 }
@@ -201,11 +184,6 @@ fn summary(state: &State) -> String {
         .zip(state.recorded_on)
         .map(|(position, time)| format!(" (entry {position}, version {}, recorded on {time})", or_dash(state.version)));
     format!("{:?}{}", state.status, entry.unwrap_or_default())
-}
-
-fn short(value: Value<'_>, json: Json) -> String {
-    let text = json.to_string(value);
-    text.char_indices().nth(MAX_VALUE_CHARS).map_or(text.clone(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 fn or_dash(value: Option<impl ToString>) -> String {

@@ -1,15 +1,18 @@
 //! The `lastevent` binary: a subcommand for each service and each operator's task.
 
 mod ask;
+mod describe;
 mod doctor;
 mod init;
 mod output;
 mod parked;
 mod proof;
 mod recover;
+mod replay;
 mod retention;
 mod setup;
 mod status;
+mod tail;
 
 use std::process::ExitCode;
 
@@ -57,6 +60,10 @@ enum Command {
     Status(status::Args),
     /// Check every precondition and name its fix, changing nothing; exits 1 if one fails
     Doctor(doctor::Args),
+    /// Send a part of the trail to RabbitMQ again; exits 1 if a message reaches no queue
+    Replay(replay::Args),
+    /// Show events as they happen
+    Tail(tail::Args),
     /// List, retry or discard the events that no queue took
     Parked(parked::Args),
     /// Let streams that a gap has stopped go on, from a baseline
@@ -130,6 +137,8 @@ async fn run(Cli { options, command }: Cli) -> Result<ExitCode> {
 
         Command::Status(args) => return args.run(&context().await?).await,
         Command::Doctor(args) => return Ok(args.run(&options.load_config()?).await),
+        Command::Replay(args) => return args.run(&context().await?).await,
+        Command::Tail(args) => args.run(&context().await?).await?,
         Command::Parked(args) => args.run(&context().await?).await?,
         Command::Resync(args) => args.run(&context().await?).await?,
         Command::Baseline(args) => args.run(&context().await?).await?,

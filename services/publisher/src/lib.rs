@@ -4,6 +4,7 @@ mod broker;
 mod message;
 pub mod parked;
 mod publisher;
+pub mod replay;
 mod sender;
 
 use lastevent::host::Host;

@@ -17,6 +17,7 @@ mod json;
 mod merge;
 pub mod paths;
 pub mod raw;
+mod remask;
 mod rules;
 pub mod seal;
 mod secret;

@@ -56,6 +56,10 @@ impl Secrets {
         self.in_event_data.is_empty().then_some(&self.last_keys)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.in_state.is_empty() && self.in_event_data.is_empty()
+    }
+
     pub(crate) fn state(&self) -> Scope<'_> {
         Scope::root(&self.in_state)
     }

@@ -201,7 +201,9 @@ impl Checkpoints {
     pub async fn remove(&self, filter: Document) -> Result<usize> {
         let names: Vec<_> = self.find(filter).await?.into_iter().map(|checkpoint| checkpoint.stream).collect();
         let by_name = doc! { "_id": { "$in": &names } };
-        watched(super::Leases::new(&self.database).stored.delete_many(by_name.clone())).await?;
+        let leases = super::Leases::new(&self.database);
+        leases.end_sessions(by_name.clone()).await?;
+        watched(leases.stored.delete_many(by_name.clone())).await?;
         watched(self.stored.delete_many(by_name)).await?;
         Ok(names.len())
     }

@@ -25,19 +25,11 @@ pub(super) async fn ensure(database: &Database, worker: &str, followed: &Followe
         // Leases outlive a checkpoint that was lost. Starting from now then leaves a hole, which must be said.
         let has_run = !Leases::new(database).find(ours.clone()).await?.is_empty();
         let loss = (has_run && followed.start == Start::Now).then(|| Notice::gap(Gap::CheckpointLost));
-        let first = Checkpoint {
-            stream: stream_name(worker, collection, 0),
-            format: FORMAT,
-            worker: worker.into(),
-            collection: collection.into(),
-            collection_uuid: uuid,
-            partition: 0,
-            partitions: followed.partitions as i32,
-            progress: starting_progress(database, followed).await?,
-            stopped: None,
-            notices: loss.into_iter().collect(),
-            updated_on: DateTime::now(),
-        };
+        let progress = starting_progress(database, followed).await?;
+        let mut first = Checkpoint::first(worker, collection, uuid, followed.partitions, progress);
+        first.notices.extend(loss);
+        // A transaction that a killed owner left open would lock its checkpoint for a minute.
+        Leases::new(database).end_sessions(ours.clone()).await?;
         watched(replace(&checkpoints, ours, first)).await?;
     }
     ensure_leases(database, worker, followed).await
@@ -47,6 +39,31 @@ pub(super) async fn ensure_leases(database: &Database, worker: &str, followed: &
     let collection = followed.collection.name.as_str();
     let names = (0..followed.partitions).map(|partition| stream_name(worker, collection, partition));
     Leases::new(database).ensure(worker, collection, names.collect()).await
+}
+
+impl Checkpoint {
+    /// The first of a new set of streams.
+    pub(super) fn first(
+        worker: &str,
+        collection: &str,
+        uuid: bson::Uuid,
+        partitions: usize,
+        progress: Progress,
+    ) -> Self {
+        Self {
+            stream: stream_name(worker, collection, 0),
+            format: FORMAT,
+            worker: worker.into(),
+            collection: collection.into(),
+            collection_uuid: uuid,
+            partition: 0,
+            partitions: partitions as i32,
+            progress,
+            stopped: None,
+            notices: Vec::new(),
+            updated_on: DateTime::now(),
+        }
+    }
 }
 
 fn stream_name(worker: &str, collection: &str, partition: usize) -> String {

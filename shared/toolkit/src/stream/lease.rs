@@ -87,10 +87,21 @@ impl Leases {
         let free = doc! { "_id": stream, "$or": [{ "owner": null }, { "owner": owner }, { "$expr": is_expired() }] };
         let take = doc! { "$set": { "owner": literal(owner), "expiresOn": expiry(), "problem": null } };
         let Some(earlier) = watched(self.stored.find_one_and_update(free, vec![take])).await? else { return Ok(false) };
-        if let Ok(session) = earlier.get_document("session") {
-            watched(self.database.run_command(doc! { "killSessions": [session] })).await?;
+        self.end_session_of(&earlier).await.map(|()| true)
+    }
+
+    /// Ends any transaction that the owners of the matching leases have open.
+    pub(super) async fn end_sessions(&self, filter: Document) -> Result<()> {
+        let leases: Vec<_> = watched(async { self.stored.find(filter).await?.try_collect().await }).await?;
+        for lease in &leases {
+            self.end_session_of(lease).await?;
         }
-        Ok(true)
+        Ok(())
+    }
+
+    async fn end_session_of(&self, lease: &Document) -> Result<()> {
+        let Ok(session) = lease.get_document("session") else { return Ok(()) };
+        watched(self.database.run_command(doc! { "killSessions": [session] })).await.map(drop)
     }
 
     /// Extends the replica's presence and those of `streams` that are still its own.

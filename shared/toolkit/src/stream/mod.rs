@@ -18,6 +18,7 @@ mod oplog;
 mod recorded;
 mod runner;
 mod status;
+mod tail;
 mod worker;
 
 pub use checkpoint::{BaselineProgress, Checkpoint, Checkpoints, Notice, Progress, TrailPlace};
@@ -25,4 +26,5 @@ pub use handler::{Batch, Handler, Stream};
 pub use health::Health;
 pub use lease::{Lease, Leases};
 pub use status::{BaselineStatus, Status, StreamStatus};
+pub use tail::tail;
 pub use worker::{Start, Worker};

@@ -75,7 +75,7 @@ impl Recorded {
             let (id, place) =
                 (entry.event.entity_id.value(), Position { handled: entry.position, ..Position::default() });
             if (entry.event.is_collection_wide() || self.checkpoint.covers(id)) && !progress.was_handled(id, place) {
-                read.events.push(entry.event);
+                read.events.push(self.collection.rules.secrets.mask(entry.event));
             }
         }
         Ok(read)
