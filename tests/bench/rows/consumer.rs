@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use futures_util::TryStreamExt;
 use lapin::options::QueueDeclareOptions;
 use lastevent::consumer::INBOX_COLLECTION;
-use lastevent_stack::Process;
+use lastevent_stack::{Process, wait_for};
 
 use crate::backlog::{Backlog, Workload};
 use crate::bare::consume::{COLLECTION, Kind, QUEUE, Settings};
@@ -34,8 +34,8 @@ pub async fn run(plan: &Plan, workload: Workload) -> Result<Results> {
     let (effects, connection) = (shop.collection(COLLECTION), servers.rabbit.connect().await?);
     let channel = connection.create_channel().await?;
     let passive = QueueDeclareOptions { passive: true, ..Default::default() };
-    let depth =
-        async || Ok(channel.queue_declare(QUEUE.into(), passive, Default::default()).await?.message_count() as usize);
+    let queue = async || channel.queue_declare(QUEUE.into(), passive, Default::default()).await;
+    let depth = async || Ok(queue().await?.message_count().try_into()?);
 
     let results = plan.alternate(&[Kind::Library, Kind::Bare], async |kind, _| {
         effects.drop().await?;
@@ -52,7 +52,11 @@ pub async fn run(plan: &Plan, workload: Workload) -> Result<Results> {
         let process = Process::spawn(command)?;
         let written = async || Ok(effects.estimated_document_count().await?.try_into()?);
         let figures = meter::throughput(&process, warm_up, total, written).await?;
+        // The quick count includes the last transactions before they commit.
+        meter::reach(&process, total, &async || Ok(effects.count_documents(doc! {}).await?.try_into()?)).await?;
         process.terminate().await?;
+        wait_for("the consumer to be gone", async || queue().await.ok().filter(|queue| queue.consumer_count() == 0))
+            .await?;
         channel.queue_delete(QUEUE.into(), Default::default()).await?;
 
         let events = [doc! { "$group": { "_id": "$event" } }, doc! { "$count": "events" }];
