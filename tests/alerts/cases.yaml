@@ -154,8 +154,23 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, worker: audit, instance: a}
             exp_annotations:
-              summary: audit on a cannot keep its leases
+              summary: audit on a cannot keep its leases or consume its queue
               runbook: docs/alerts.md#lasteventworkerstalled
+
+  # Dead letters, but not retries.
+  - interval: 1m
+    input_series:
+      - {series: 'lastevent_consumed_total{queue="moves", outcome="dead-lettered"}', values: 0x5 1x5}
+      - {series: 'lastevent_consumed_total{queue="moves", outcome="retried"}', values: 0+1x10}
+    alert_rule_test:
+      - {alertname: LasteventMessagesDeadLettered, eval_time: 4m}
+      - alertname: LasteventMessagesDeadLettered
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: moves}
+            exp_annotations:
+              summary: messages of moves went to its dead-letter queue
+              runbook: docs/alerts.md#lasteventmessagesdeadlettered
 
   # Lasting lag, but not a burst.
   - interval: 1m

@@ -86,7 +86,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.worker }} on {{ $labels.instance }} cannot keep its leases"
+          summary: "{{ $labels.worker }} on {{ $labels.instance }} cannot keep its leases or consume its queue"
           runbook: docs/alerts.md#lasteventworkerstalled
 
       - alert: LasteventLagHigh
@@ -114,6 +114,13 @@ groups:
         annotations:
           summary: "{{ $value }} events of {{ $labels.collection }} have reached no queue"
           runbook: docs/alerts.md#lasteventeventsparked
+
+      - alert: LasteventMessagesDeadLettered
+        expr: sum by (namespace, queue) (increase(lastevent_consumed_total{outcome="dead-lettered"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "messages of {{ $labels.queue }} went to its dead-letter queue"
+          runbook: docs/alerts.md#lasteventmessagesdeadlettered
 
       - alert: LasteventUnattributedChanges
         expr: |
