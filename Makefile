@@ -43,6 +43,7 @@ lint: lint-console
 lint-console: node_modules/.package-lock.json
 	$(NPM) run --silent lint
 
+test: test-console
 test-console: servers build node_modules/.package-lock.json
 	$(NPM) test --silent
 

@@ -43,7 +43,7 @@ export function activityChart({ buckets, bucketMs, total, complete }, filters) {
       sum("unattributed") > 0 &&
         key("warn", `${sum("unattributed").toLocaleString("en")} unattributed`, { type: "Unattributed" }),
       sum("gaps") > 0 && key("bad", count(sum("gaps"), "gap"), { operation: "gap" }),
-      h("span", { class: "push faint" }, `${duration(bucketMs)} a bar, at most ${count(peak, "entry", "entries")}`),
+      h("span", { class: "push faint" }, `Peak: ${count(peak, "entry", "entries")} in ${duration(bucketMs)}`),
     ),
     h("div", { class: "bars" }, buckets.map(bar)),
     first &&

@@ -10,7 +10,7 @@ import { changeTable, fieldTable, isDocument, pathText, plainText, valueText } f
 export function toneOf({ operation, type }) {
   if (operation === "gap") return "bad";
   if (type === "Unattributed") return "warn";
-  return operation === "erasure" ? "note" : "";
+  return operation === "erasure" || operation === "anchor" ? "note" : "";
 }
 
 /** @param {string} tone @param {Child} text */
@@ -40,6 +40,7 @@ export function explanation({ operation, type, actor, event, erased, state }) {
   if (operation === "gap")
     return sentence(plainText((isDocument(event) && event.message) || "changes are missing here"));
   if (operation === "erasure") return "The earlier values of this entity were erased.";
+  if (operation === "anchor") return "Retention dropped older entries. This one vouches for those that remain.";
   if (operation === "baseline") return state ? "The state as found, not a change." : "Found to be gone.";
   if (operation === "delete") return actor === null ? "Deleted, with no record of who did it." : "Deleted.";
   return type === "Unattributed" ? "This write skipped the service, so nothing says who made it or why." : undefined;

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 
 /** @type {[name: string, ms: number][]} */
 const UNITS = [
-  ["d", 86_400_000],
+  ["day", 86_400_000],
   ["h", 3_600_000],
   ["min", 60_000],
   ["s", 1000],
@@ -35,7 +35,8 @@ export function count(number, one, many = `${one}s`) {
 /** @param {number} ms */
 export function duration(ms) {
   const [name, size] = UNITS.find(([, size]) => ms >= size) ?? ["ms", 1];
-  return `${(ms / size).toLocaleString("en", { maximumFractionDigits: 1 })} ${name}`;
+  const amount = Math.round((10 * ms) / size) / 10;
+  return count(amount, name, name === "day" ? "days" : name);
 }
 
 /** The server's messages are clauses. @param {string} clause */

@@ -12,7 +12,7 @@ export type Change = { op: "add" | "remove" | "replace"; path: string; old?: Jso
 export type Stamp = {
   position: number;
   version: number | null;
-  operation: "insert" | "update" | "delete" | "baseline" | "gap" | "erasure";
+  operation: "insert" | "update" | "delete" | "baseline" | "gap" | "erasure" | "anchor";
   type: string;
   actor: string | null;
   recordedOn: string;

@@ -133,7 +133,7 @@ visit("the state follows a version and both times", "#entity?id=c-1001&version=1
   await page.getByRole("button", { name: "Show latest" }).click();
   await shows(page.locator("aside header h2"), "Latest state");
   await enter(page, "In effect at", shownTime);
-  await shows(field(page, "/creditLimit"), "2500");
+  await shows(field(page, "/address/city"), "Graz");
   await enter(page, "In effect at", "2001-01-01");
   await shows(page.locator("aside .notice h2"), "Not there yet");
 });
@@ -202,7 +202,7 @@ visit("a link to an entry far down a timeline shows that entry", "", async (page
 visit("bad input and an outage say what is wrong", "#trail?from=yesterday", async (page) => {
   await page
     .getByRole("alert")
-    .getByText(/yesterday|RFC 3339/)
+    .getByText(/from: expected a time like/)
     .waitFor();
   assert.equal(await page.getByLabel("From").inputValue(), "yesterday");
   await page.goto(`${stack.url}/#entity?id=nobody`);
@@ -249,7 +249,7 @@ visit("a token is asked for, and stays out of every address", "", async (page) =
 
 visit("streams show their lag and headroom", "#streams", async (page) => {
   await shows(page.locator("tbody td:nth-child(2)"), "audit", "publish");
-  assert.match(await page.locator("tbody tr").first().innerText(), /running.*\d (ms|s)\b.*\d (ms|s|min|h|d)\b/is);
+  assert.match(await page.locator("tbody tr").first().innerText(), /running.*\d (ms|s)\b.*\d (ms|s|min|h|days?)\b/is);
 });
 
 // Last, since it spoils the trail.

@@ -10,8 +10,8 @@ import { reload } from "../route.js";
 
 /** @type {View} */
 export async function streamsView() {
-  /** @type {{ streams: Stream[] }} */
-  const { streams } = await get("/streams");
+  /** @type {{ streams: Stream[], warnings: string[] }} */
+  const { streams, warnings } = await get("/streams");
   const readOn = h("span", { class: "push faint" }, "As of ", timeOf(new Date().toISOString()));
   const headings = ["Collection", "Worker", "Stream", "State", "Owner", "Lag", "Headroom"];
   return h(
@@ -24,6 +24,7 @@ export async function streamsView() {
       "Lag is the age of a stream's checkpoint, a few seconds even when it is idle. ",
       "Headroom is how long it could stand still before the oplog drops changes that it has not read.",
     ),
+    warnings.map((warning) => h("p", { class: "card verdict bad" }, warning)),
     streams.length
       ? h("div", { class: "card scrolls" }, table("list", headings, streams.map(streamRow)))
       : notice("No stream yet", ["Run ", h("code", {}, "lastevent setup"), ", then start the workers."]),

@@ -13,7 +13,7 @@ import { entryLink, go, link } from "../route.js";
 import { marked, pathText, plainText, valueText } from "../values.js";
 
 const FILTERS = ["entity", "actor", "type", "path", "operation", "from", "to"];
-const OPERATIONS = ["insert", "update", "delete", "baseline", "gap", "erasure"];
+const OPERATIONS = ["insert", "update", "delete", "baseline", "gap", "erasure", "anchor"];
 const BUCKETS = 96;
 const SHOWN_CHANGES = 3;
 const SHOWN_CHARACTERS = 80;
@@ -110,7 +110,7 @@ function summary(entry) {
   const remark = (/** @type {string} */ text) => h("span", { class: "change faint" }, text);
   if (!changes.length)
     return [
-      remark(explanation(entry) ?? "No field changed in this entry."),
+      remark(explanation(entry) ?? "No changes of its own."),
       reason && h("q", { class: "change" }, valueText(reason, SHOWN_CHARACTERS)),
     ];
   if (operation === "insert") return remark(`Created with ${count(changes.length, "field")}`);
