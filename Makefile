@@ -55,6 +55,11 @@ endif
 demo $(if $(COMPOSE),,dev): servers build
 	@target/debug/stack $@
 
+.PHONY: nginx
+test bench: nginx
+nginx:
+	@deploy/conda.sh .tools/nginx nginx=1.31.1
+
 .PHONY: test-tools test-install
 test: test-tools
 test-tools:

@@ -4,6 +4,7 @@ mod attribution;
 mod consumer;
 mod contracts;
 mod demo;
+mod history;
 mod init;
 mod main_path;
 mod mistakes;

@@ -2,6 +2,7 @@
 
 mod audit;
 mod consumer;
+mod history;
 mod latency;
 mod publisher;
 
@@ -25,6 +26,8 @@ pub const ROWS: &[Row] = &[
     main("latency", |plan| Box::pin(latency::run(plan))),
     main("audit", |plan| Box::pin(audit::run(plan))),
     main("consumer", |plan| Box::pin(consumer::run(plan, consumer::STANDARD))),
+    main("history", |plan| Box::pin(history::questions(plan))),
+    main("feed", |plan| Box::pin(history::feed(plan))),
     variant("consumer-long", |plan| Box::pin(consumer::run(plan, consumer::LONG))),
     variant("publisher-small", |plan| Box::pin(publisher::run(plan, publisher::SMALL))),
     variant("publisher-large", |plan| Box::pin(publisher::run(plan, publisher::LARGE))),
