@@ -19,6 +19,7 @@ pub enum Contender {
     Debezium(&'static [&'static str]),
     Relay,
     Copy,
+    Scan,
 }
 
 pub struct Running {
@@ -36,6 +37,7 @@ impl Contender {
             Self::Debezium(tuning) => debezium(shop, tuning).await?,
             Self::Relay => bare(shop, &["relay", &shop.rabbit_uri])?,
             Self::Copy => bare(shop, &["copy"])?,
+            Self::Scan => bare(shop, &["scan"])?,
         };
         command.current_dir(folder.path());
         Ok(Running { process: Process::spawn(command)?, _folder: folder })
@@ -49,6 +51,7 @@ impl Display for Contender {
             Self::Debezium(_) => "Debezium",
             Self::Relay => "bare relay",
             Self::Copy => "bare copy",
+            Self::Scan => "bare scan",
         })
     }
 }

@@ -61,6 +61,18 @@ impl Shop {
         Ok(shop)
     }
 
+    /// Moves the starting positions to now, where the audit worker begins with a baseline.
+    pub async fn start_with_baseline(&mut self) -> Result<()> {
+        for name in [CHECKPOINTS, "lastevent_leases"] {
+            self.collection(name).drop().await?;
+        }
+        let mut setup = self.lastevent("setup")?;
+        setup.env("LASTEVENT_COLLECTION__0__BASELINE", "true");
+        output(setup).await?;
+        self.checkpoints = self.collection(CHECKPOINTS).find(doc! {}).await?.try_collect().await?;
+        Ok(())
+    }
+
     /// A subcommand of the binary under test, configured for this database.
     pub fn lastevent(&self, subcommand: &str) -> Result<Command> {
         let binary = env::current_exe()?.with_file_name("lastevent");

@@ -8,6 +8,7 @@ mod history;
 mod init;
 mod main_path;
 mod mistakes;
+mod operations;
 mod projections;
 mod replay;
 mod restarts;

@@ -176,7 +176,7 @@ pub(crate) fn classify(failure: Failure<'_>) -> Error {
                 ),
                 code => Error::retry(format!(
                     "MongoDB failed with code {code} ({})",
-                    message.split(['{', '"']).next().unwrap_or_default().trim()
+                    message.split(['{', '"', '=']).next().unwrap_or_default().trim()
                 )),
             };
             Error { origin: Origin::Server(code), ..error }

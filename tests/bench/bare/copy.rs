@@ -1,39 +1,70 @@
 //! Appends each post-image to the trail, with the fields that its indexes need: no diff, no seal, no checkpoint.
 
 use anyhow::Result;
-use bson::{RawDocument, RawDocumentBuf, rawdoc};
+use bson::{DateTime, RawDocument, RawDocumentBuf, doc, rawdoc};
 use futures_util::TryStreamExt;
 use mongodb::options::WriteConcern;
+use mongodb::{Collection, Database};
 
-use super::{Source, changes};
+use super::{BATCH_SIZE, Source, changes};
 
 pub async fn run(source: &Source) -> Result<()> {
     let database = source.connect().await?;
-    let trail = database.collection::<RawDocumentBuf>(&format!("{}_audit", source.collections[0]));
+    let trail = trail(&database, source);
     let mut positions = 1..;
     let mut batches = source.batches(&database).await?;
     while let Some(batch) = batches.try_next().await? {
         let numbered = changes(&batch)?.into_iter().zip(&mut positions);
-        let entries = numbered.map(|(change, position)| entry(change, position)).collect::<Result<Vec<_>>>()?;
-        if !entries.is_empty() {
-            trail.insert_many(entries).write_concern(WriteConcern::majority()).await?;
-        }
+        append(&trail, numbered.map(|(change, position)| change_entry(change, position))).await?;
     }
     Ok(())
 }
 
-fn entry(change: &RawDocument, position: i64) -> Result<RawDocumentBuf> {
+/// The same for the documents that exist, read with one plain cursor.
+pub async fn scan(source: &Source) -> Result<()> {
+    let database = source.connect().await?;
+    let trail = trail(&database, source);
+    let documents = database.collection::<RawDocumentBuf>(&source.collections[0]);
+    let mut positions = 1..;
+    let mut batches = documents.find(doc! {}).sort(doc! { "_id": 1 }).batch_size(BATCH_SIZE).batch().await?;
+    while let Some(batch) = batches.try_next().await? {
+        let numbered = changes(&batch)?.into_iter().zip(&mut positions);
+        append(&trail, numbered.map(|(state, position)| entry(state, "baseline", DateTime::now(), position))).await?;
+    }
+    // The meter reads its figures from a running process.
+    std::future::pending().await
+}
+
+fn trail(database: &Database, source: &Source) -> Collection<RawDocumentBuf> {
+    database.collection(&format!("{}_audit", source.collections[0]))
+}
+
+async fn append(
+    trail: &Collection<RawDocumentBuf>,
+    entries: impl Iterator<Item = Result<RawDocumentBuf>>,
+) -> Result<()> {
+    let entries = entries.collect::<Result<Vec<_>>>()?;
+    if !entries.is_empty() {
+        trail.insert_many(entries).write_concern(WriteConcern::majority()).await?;
+    }
+    Ok(())
+}
+
+fn change_entry(change: &RawDocument, position: i64) -> Result<RawDocumentBuf> {
     let state = change.get_document("fullDocument")?;
+    entry(state, change.get_str("operationType")?, change.get_datetime("wallTime")?, position)
+}
+
+fn entry(state: &RawDocument, operation: &str, time: DateTime, position: i64) -> Result<RawDocumentBuf> {
     let event = state.get_document("lastEvent")?;
     let command_id = event.get_str("commandId")?;
-    let time = change.get_datetime("wallTime")?;
     Ok(rawdoc! {
         "_id": position,
         "eventId": command_id,
         "sequence": format!("{position:024x}"),
         "entityId": state.get_str("_id")?,
         "version": state.get_i64("version")?,
-        "operation": change.get_str("operationType")?,
+        "operation": operation,
         "type": event.get_str("type")?,
         "actor": state.get_str("lastModifiedBy")?,
         "commandId": command_id,

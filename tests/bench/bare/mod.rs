@@ -30,6 +30,8 @@ pub enum Job {
         #[command(flatten)]
         settings: consume::Settings,
     },
+    #[command(hide = true)]
+    Scan(Source),
 }
 
 #[derive(clap::Args)]
@@ -47,6 +49,7 @@ impl Job {
             Self::Relay { rabbit_uri, source } => relay::run(&source, &rabbit_uri).await,
             Self::Consume { kind, settings } => settings.run(kind).await,
             Self::Copy(source) => copy::run(&source).await,
+            Self::Scan(source) => copy::scan(&source).await,
         }
     }
 }

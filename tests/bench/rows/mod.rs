@@ -25,6 +25,7 @@ pub const ROWS: &[Row] = &[
     main("publisher", |plan| Box::pin(publisher::standard(plan))),
     main("latency", |plan| Box::pin(latency::run(plan))),
     main("audit", |plan| Box::pin(audit::run(plan))),
+    main("baseline", |plan| Box::pin(audit::baseline(plan))),
     main("consumer", |plan| Box::pin(consumer::run(plan, consumer::STANDARD))),
     main("history", |plan| Box::pin(history::questions(plan))),
     main("feed", |plan| Box::pin(history::feed(plan))),

@@ -102,7 +102,11 @@ impl Args {
 impl Report {
     async fn check_database(&mut self, config: &Config, database: &Database, workers: &[Worker]) {
         for worker in workers {
-            self.add("privileges", worker.name(), privileges::check(config, database, *worker).await);
+            self.add(
+                "privileges",
+                worker.name(),
+                privileges::check(config, database, *worker, workers.len() == 1).await,
+            );
         }
         self.add("oplog", "", server::oplog(database).await);
         self.add("image expiry", "", server::image_expiry(database).await);

@@ -42,7 +42,8 @@ impl Privilege {
     }
 }
 
-pub(super) async fn check(config: &Config, database: &Database, worker: Worker) -> Result<Passed> {
+/// Unless the worker `is_named`, the login may be an operator's, which says nothing about the worker's own.
+pub(super) async fn check(config: &Config, database: &Database, worker: Worker, is_named: bool) -> Result<Passed> {
     let reply = watched(database.run_command(doc! { "connectionStatus": 1, "showPrivileges": true })).await?;
     let login: Login = bson::deserialize_from_document(reply.get_document("authInfo")?.clone())?;
     if login.authenticated_users.is_empty() {
@@ -50,16 +51,19 @@ pub(super) async fn check(config: &Config, database: &Database, worker: Worker) 
         Checkpoints::new(database).find(doc! { "worker": worker.name() }).await?;
         return Ok(Passed::Ok("the server asks for no login".into()));
     }
+    let granted = &login.authenticated_user_privileges;
+    let may = |action: &str, collection: &str| granted.iter().any(|it| it.allows(action, database.name(), collection));
     let lacking = needs(config, database, worker).into_iter().filter_map(|(collection, actions)| {
-        let granted = &login.authenticated_user_privileges;
-        let is_granted = |action: &&str| granted.iter().any(|it| it.allows(action, database.name(), &collection));
-        let actions: Vec<_> = actions.iter().copied().filter(|action| !is_granted(action)).collect();
+        let actions: Vec<_> = actions.iter().copied().filter(|action| !may(action, &collection)).collect();
         let place = if collection.is_empty() { "the database" } else { &collection };
         (!actions.is_empty()).then(|| format!("{} on {place}", actions.join(", ")))
     });
     let lacking: Vec<_> = lacking.collect();
     if lacking.is_empty() {
         return Ok(Passed::Ok("sufficient".into()));
+    }
+    if !is_named && config.collections.iter().all(|collection| may("collMod", &collection.name)) {
+        return Ok(Passed::Unknown("this login can only set up; check the worker's own with --worker"));
     }
     Err(Error::stop(
         format!("the login lacks {}", lacking.join("; ")),

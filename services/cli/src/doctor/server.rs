@@ -28,7 +28,7 @@ pub(super) async fn oplog(database: &Database) -> Result<Passed> {
     }
     Ok(match status.oplog_window_seconds {
         Some(window) => Passed::Ok(format!("keeps about {} of changes", output::duration(window))),
-        None => Passed::Unknown("its size needs the clusterMonitor role, and is not visible through mongos"),
+        None => Passed::Unknown("not visible through mongos, or without serverStatus and collStats"),
     })
 }
 

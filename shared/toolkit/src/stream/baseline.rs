@@ -53,13 +53,16 @@ async fn page_after(
         return mongo::find_page(database, collection, CHUNK_DOCUMENTS, |find| _ = find.fields_of((&in_order).into()))
             .await;
     };
+    if id.kind == ElementType::MaxKey {
+        return Ok(Vec::new());
+    }
     let page = mongo::find_page(database, collection, CHUNK_DOCUMENTS, |find| {
         // An index bound, because `$gt` matches only ids of one BSON type.
         find.fields_of((&in_order).into()).value("min", after);
         find.document("filter", |filter| _ = filter.document("_id", |not| _ = not.value("$ne", id)));
     });
     let page = page.await?;
-    if !page.is_empty() || id.kind == ElementType::MaxKey {
+    if !page.is_empty() {
         return Ok(page);
     }
     // A scan from an index bound ends just before MaxKey, which is a legal id.

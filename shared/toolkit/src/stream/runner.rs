@@ -160,7 +160,11 @@ impl Runner {
                 }
                 is_busy = true;
             }
-            self.tracker.report(read.problem.as_ref());
+            // Waiting for a snapshot says nothing about a baseline that failed to read one.
+            if read.problem.is_some() || progress.baseline.is_none() || progress.baseline != durable.baseline || is_busy
+            {
+                self.tracker.report(read.problem.as_ref());
+            }
             self.tracker.handled(&read.events, &progress);
             (durable, gap) = (progress, read.gap);
         }
