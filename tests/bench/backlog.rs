@@ -5,7 +5,9 @@ use bson::{Document, doc};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
+use crate::contender::Contender;
 use crate::customer::Customers;
+use crate::meter;
 use crate::plan::Plan;
 use crate::shop::{Servers, Shop};
 
@@ -48,6 +50,15 @@ impl Backlog {
         let bytes = shop.average_bytes(&shop.collections[0]).await?;
         eprintln!("  wrote {total} changes to documents of {bytes} bytes");
         Ok(Self { shop, warm_up, total })
+    }
+
+    /// Lets the audit worker record all of it.
+    pub async fn audit(&self) -> Result<()> {
+        let trail = self.shop.collection(&format!("{}_audit", self.shop.collections[0]));
+        let auditor = Contender::Auditor.start(&self.shop).await?;
+        meter::reach(&auditor.process, self.total, &async || Ok(trail.estimated_document_count().await?.try_into()?))
+            .await?;
+        auditor.process.terminate().await.map(drop)
     }
 }
 

@@ -13,10 +13,13 @@ use crate::shop::{EXCHANGE, Shop};
 
 #[derive(Clone, Copy)]
 pub enum Contender {
+    Projector,
+    Replayer,
     Publisher,
     Auditor,
     /// With the properties that tune it for the row.
     Debezium(&'static [&'static str]),
+    Upsert,
     Relay,
     Copy,
     Scan,
@@ -32,6 +35,17 @@ impl Contender {
         shop.rewind().await?;
         let folder = scratch_dir()?;
         let mut command = match self {
+            Self::Projector => {
+                let mut project = Command::new(env::current_exe()?);
+                project.args(["project", &shop.config()]);
+                project
+            }
+            Self::Upsert => bare(shop, &["upsert"])?,
+            Self::Replayer => {
+                let mut replay = shop.lastevent("replay")?;
+                replay.arg(&shop.collections[0]);
+                replay
+            }
             Self::Publisher => shop.lastevent("publish")?,
             Self::Auditor => shop.lastevent("audit")?,
             Self::Debezium(tuning) => debezium(shop, tuning).await?,
@@ -47,8 +61,9 @@ impl Contender {
 impl Display for Contender {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
-            Self::Publisher | Self::Auditor => "lastevent",
+            Self::Projector | Self::Replayer | Self::Publisher | Self::Auditor => "lastevent",
             Self::Debezium(_) => "Debezium",
+            Self::Upsert => "bare upsert",
             Self::Relay => "bare relay",
             Self::Copy => "bare copy",
             Self::Scan => "bare scan",

@@ -35,12 +35,28 @@ pub async fn throughput(
     let start = reach(process, warm_up, &done).await?;
     ensure!(start.done < total, "the work was over before the clock started: raise --scale");
     let end = reach(process, total, &done).await?;
-    let events = (total - start.done) as f64;
-    Ok(vec![
-        Figure::new(RATE, events / (end.time - start.time).as_secs_f64()),
-        Figure::new(CPU, (end.cpu - start.cpu).as_micros() as f64 / events),
-        Figure::new(MEMORY, peak_memory_mb(process)?),
-    ])
+    Ok(figures(total - start.done, end.time - start.time, end.cpu - start.cpu, peak_memory_mb(process)?))
+}
+
+/// Times a process that has just started, until it has handled `total` events and ends by itself.
+pub async fn whole_run(process: &Process, total: usize) -> Result<Vec<Figure>> {
+    let (started, mut memory_mb) = (Instant::now(), 0.0);
+    // A process that has ended has no memory, but keeps its CPU time until it is waited for.
+    while let Ok(peak) = peak_memory_mb(process) {
+        memory_mb = peak;
+        tokio::time::sleep(POLL_INTERVAL / 5).await;
+    }
+    let figures = figures(total, started.elapsed(), cpu_time(process)?, memory_mb);
+    ensure!(process.wait().await?.success(), "it failed: {}", process.log());
+    Ok(figures)
+}
+
+fn figures(events: usize, elapsed: Duration, cpu: Duration, memory_mb: f64) -> Vec<Figure> {
+    vec![
+        Figure::new(RATE, events as f64 / elapsed.as_secs_f64()),
+        Figure::new(CPU, cpu.as_micros() as f64 / events as f64),
+        Figure::new(MEMORY, memory_mb),
+    ]
 }
 
 /// Takes as long as it takes, but fails when progress stops.

@@ -56,7 +56,7 @@ impl Shop {
         };
         fs::write(shop.folder.path().join(CONFIG_FILE), shop.config())?;
         output(shop.lastevent("setup")?).await?;
-        shop.checkpoints = shop.collection(CHECKPOINTS).find(doc! {}).await?.try_collect().await?;
+        shop.remember_checkpoints().await?;
         shop.start = shop.database.run_command(doc! { "ping": 1 }).await?.get_timestamp("operationTime")?;
         Ok(shop)
     }
@@ -82,6 +82,12 @@ impl Shop {
         Ok(command)
     }
 
+    /// Makes the checkpoints as they are now the ones to [`rewind`](Self::rewind) to.
+    pub async fn remember_checkpoints(&mut self) -> Result<()> {
+        self.checkpoints = self.collection(CHECKPOINTS).find(doc! {}).await?.try_collect().await?;
+        Ok(())
+    }
+
     /// Puts our workers back where `setup` left them.
     pub async fn rewind(&self) -> Result<()> {
         let checkpoints = self.collection(CHECKPOINTS);
@@ -99,7 +105,7 @@ impl Shop {
         Ok(self.database.run_command(doc! { "collStats": collection }).await?.get_i32("avgObjSize")?)
     }
 
-    fn config(&self) -> String {
+    pub fn config(&self) -> String {
         let Self { mongo_uri, rabbit_uri, .. } = self;
         let database = self.database.name();
         let mut config = format!(

@@ -168,9 +168,22 @@ async fn gaps_and_erasures_reach_the_function() {
     assert_eq!(counts(&world, "counts").await, json!({ "Registered": 1, "Erased": 1, "Gap": 1, "Baseline": 2 }));
 }
 
+async fn log_in_with_the_documented_rights(world: &mut World<'_>, mongo: &lastevent_stack::Mongo) {
+    lastevent::mongo::ensure_images(&world.database, "customers").await.unwrap();
+    let (admin, database) = (world.database.client().database("admin"), &world.name);
+    let switch = doc! { "resource": { "db": database, "collection": "counts" }, "actions": ["collMod"] };
+    let role =
+        doc! { "createRole": "project", "privileges": [switch], "roles": [{ "role": "readWrite", "db": database }] };
+    admin.run_command(role).await.unwrap();
+    admin.run_command(doc! { "createUser": "project", "pwd": "secret", "roles": ["project"] }).await.unwrap();
+    world.database = mongodb::Client::with_uri_str(mongo.uri_as("project", "secret")).await.unwrap().database(database);
+}
+
 #[tokio::test]
 async fn a_rebuild_takes_over_only_once_it_has_caught_up() {
-    let world = World::new().await;
+    let mongo = lastevent_stack::Mongo::builder().auth().start().await.unwrap();
+    let mut world = World::on(&mongo, lastevent_tests::shared_rabbit().await).await;
+    log_in_with_the_documented_rights(&mut world, &mongo).await;
     let model = ReadModel::new(&world.database, "counts");
     let old = Started::new(counting(&world, "counts")).await;
     register(&world, 0..10).await;

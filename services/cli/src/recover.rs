@@ -41,7 +41,7 @@ impl Resync {
 #[derive(clap::Args)]
 pub struct Baseline {
     collection: String,
-    /// publish, audit, or a projection's name
+    /// publish, audit, or a projection's name and version, such as activity.v1
     #[arg(long, default_value = lastevent_publisher::WORKER)]
     worker: String,
 }
@@ -65,7 +65,7 @@ impl Baseline {
 
 #[derive(clap::Args)]
 pub struct Forget {
-    /// publish, audit, or a projection's name
+    /// publish, audit, or a projection's name and version, such as activity.v1
     worker: String,
     collection: String,
 }

@@ -3,6 +3,7 @@
 pub mod consume;
 mod copy;
 mod relay;
+pub mod upsert;
 
 use anyhow::Result;
 use bson::{RawDocument, Timestamp, doc};
@@ -16,6 +17,11 @@ const BATCH_SIZE: u32 = 2000;
 
 #[derive(clap::Subcommand)]
 pub enum Job {
+    #[command(hide = true)]
+    Upsert(Source),
+    /// No ceiling, but the projection that is measured beside `Upsert`.
+    #[command(hide = true)]
+    Project { config: String },
     #[command(hide = true)]
     Relay {
         rabbit_uri: String,
@@ -46,6 +52,11 @@ pub struct Source {
 impl Job {
     pub async fn run(self) -> Result<()> {
         match self {
+            Self::Upsert(source) => upsert::run(&source).await,
+            Self::Project { config } => {
+                let host = lastevent::host::Host::start(&Default::default()).await?;
+                Ok(upsert::projection(&lastevent::Config::parse(&config)?).await?.run(host.shutdown()).await?)
+            }
             Self::Relay { rabbit_uri, source } => relay::run(&source, &rabbit_uri).await,
             Self::Consume { kind, settings } => settings.run(kind).await,
             Self::Copy(source) => copy::run(&source).await,

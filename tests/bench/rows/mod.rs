@@ -4,7 +4,9 @@ mod audit;
 mod consumer;
 mod history;
 mod latency;
+mod projection;
 mod publisher;
+mod replay;
 
 use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
@@ -29,6 +31,10 @@ pub const ROWS: &[Row] = &[
     main("consumer", |plan| Box::pin(consumer::run(plan, consumer::STANDARD))),
     main("history", |plan| Box::pin(history::questions(plan))),
     main("feed", |plan| Box::pin(history::feed(plan))),
+    main("projection", |plan| Box::pin(projection::run(plan, projection::STANDARD))),
+    main("replay", |plan| Box::pin(replay::run(plan, replay::STANDARD))),
+    variant("projection-long", |plan| Box::pin(projection::run(plan, projection::LONG))),
+    variant("replay-long", |plan| Box::pin(replay::run(plan, replay::LONG))),
     variant("consumer-long", |plan| Box::pin(consumer::run(plan, consumer::LONG))),
     variant("publisher-small", |plan| Box::pin(publisher::run(plan, publisher::SMALL))),
     variant("publisher-large", |plan| Box::pin(publisher::run(plan, publisher::LARGE))),
