@@ -23,7 +23,7 @@ collections: []
 #    secret: [/passwordHash]
 #    publish_fields: [name, address]
 
-# Who may call the servers. They need at least one of the two.
+# Who may call the servers. They need a token, or JWTs and a role.
 auth:
   tokens: []
   #  - name: compliance
@@ -33,6 +33,17 @@ auth:
   #  issuer: https://login.example.com/
   #  audience: lastevent
   #  jwks_url: https://login.example.com/jwks.json
+  roles: []
+  #  - name: auditor
+  #    rights: {audit: ["*"]}
+
+# Signed heads of each trail, posted by the audit worker. `serve` gets the public key alone.
+proof: {}
+#  signing_key: {name: lastevent-proof, key: signing-key}
+#  public_key: {name: lastevent-proof, key: public-key}
+#  heads:
+#    url: https://witness.example.com/heads
+#    token: {name: lastevent-proof, key: token}
 
 # Each role logs in as a user of its own. Each also takes extraArgs, env, serviceAccountName,
 # podAnnotations, podLabels, priorityClassName, nodeSelector, tolerations and affinity.
@@ -137,6 +148,8 @@ networkPolicy:
   rabbitmq:
     ports: [{port: 5671, endPort: 5672}]
   jwks:
+    ports: [{port: 443}]
+  heads:
     ports: [{port: 443}]
   extraEgress: []
 

@@ -47,7 +47,7 @@ tests:
               summary: audit has missed changes to customers
               runbook: docs/alerts.md#lasteventgap
 
-  # A stream that stands still, beside a healthy one on a young oplog.
+  # A stream that stands still, beside a healthy one on a short oplog.
   - interval: 1m
     input_series:
       - {series: 'lastevent_oplog_headroom_seconds{worker="audit", collection="customers", pod="a"}', values: 4200-60x30}
@@ -79,14 +79,14 @@ tests:
               summary: audit loses changes to customers in about 11h 50m 0s
               runbook: docs/alerts.md#lasteventoplogheadroomlow
 
-  # A full oplog of two hours, but neither a long one nor one that is still filling.
+  # An oplog of two hours, but neither a long one nor a dip during a bulk load.
   - interval: 1m
     input_series:
       - {series: 'lastevent_oplog_window_seconds{namespace="short"}', values: 7200x130}
       - {series: 'lastevent_oplog_window_seconds{namespace="long"}', values: 172800x130}
-      - {series: 'lastevent_oplog_window_seconds{namespace="young"}', values: 0+60x130}
+      - {series: 'lastevent_oplog_window_seconds{namespace="dip"}', values: 7200x40 172800x90}
     alert_rule_test:
-      - {alertname: LasteventOplogWindowShort, eval_time: 110m}
+      - {alertname: LasteventOplogWindowShort, eval_time: 50m}
       - alertname: LasteventOplogWindowShort
         eval_time: 125m
         exp_alerts:
@@ -156,21 +156,6 @@ tests:
             exp_annotations:
               summary: audit on a cannot keep its leases or consume its queue
               runbook: docs/alerts.md#lasteventworkerstalled
-
-  # Dead letters, but not retries.
-  - interval: 1m
-    input_series:
-      - {series: 'lastevent_consumed_total{queue="moves", outcome="dead-lettered"}', values: 0x5 1x5}
-      - {series: 'lastevent_consumed_total{queue="moves", outcome="retried"}', values: 0+1x10}
-    alert_rule_test:
-      - {alertname: LasteventMessagesDeadLettered, eval_time: 4m}
-      - alertname: LasteventMessagesDeadLettered
-        eval_time: 8m
-        exp_alerts:
-          - exp_labels: {severity: warning, queue: moves}
-            exp_annotations:
-              summary: messages of moves went to its dead-letter queue
-              runbook: docs/alerts.md#lasteventmessagesdeadlettered
 
   # Lasting lag, but not a burst.
   - interval: 1m
@@ -267,3 +252,34 @@ tests:
             exp_annotations:
               summary: Commands on customers keep colliding with other writers
               runbook: docs/alerts.md#lasteventwriteconflictshigh
+
+  # The first dead letter, but not a retry.
+  - interval: 1m
+    input_series:
+      - {series: 'lastevent_consumed_total{queue="a", outcome="dead-lettered"}', values: _x20 1x30}
+      - {series: 'lastevent_consumed_total{queue="b", outcome="retried"}', values: 0+1x50}
+    alert_rule_test:
+      - {alertname: LasteventMessagesDeadLettered, eval_time: 40m}
+      - alertname: LasteventMessagesDeadLettered
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: a}
+            exp_annotations:
+              summary: The consumer of a has given up on messages
+              runbook: docs/alerts.md#lasteventmessagesdeadlettered
+
+  # A later head makes up for a failed one.
+  - interval: 1m
+    input_series:
+      - {series: 'lastevent_head_failures_total{collection="customers"}', values: 0+1x30}
+      - {series: 'lastevent_head_failures_total{collection="orders"}', values: 0 1x30}
+      - {series: 'lastevent_heads_total{collection="orders"}', values: 0+1x30}
+    alert_rule_test:
+      - {alertname: LasteventHeadsFailing, eval_time: 10m}
+      - alertname: LasteventHeadsFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, collection: customers}
+            exp_annotations:
+              summary: Signed heads of customers are not being delivered
+              runbook: docs/alerts.md#lasteventheadsfailing

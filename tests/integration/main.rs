@@ -5,6 +5,7 @@ mod consumer;
 mod contracts;
 mod demo;
 mod history;
+mod deployment;
 mod init;
 mod main_path;
 mod mistakes;

@@ -22,7 +22,7 @@ groups:
           summary: "{{ $labels.worker }} has missed changes to {{ $labels.collection }}"
           runbook: docs/alerts.md#lasteventgap
 
-      # A young oplog gives little headroom to a healthy stream too, so the stream must also be behind.
+      # A short oplog gives little headroom to a healthy stream too, so the stream must also be behind.
       - alert: LasteventOplogHeadroomLow
         expr: |
           min by (namespace, worker, collection) (
@@ -40,12 +40,8 @@ groups:
           summary: "{{ $labels.worker }} loses changes to {{ $labels.collection }} in about {{ $value | humanizeDuration }}"
           runbook: docs/alerts.md#lasteventoplogheadroomlow
 
-      # An oplog that is not full yet grows by an hour each hour.
       - alert: LasteventOplogWindowShort
-        expr: |
-          max by (namespace) (lastevent_oplog_window_seconds) < 24 * 3600
-          and max by (namespace) (lastevent_oplog_window_seconds)
-            - max by (namespace) (lastevent_oplog_window_seconds offset 1h) < 1800
+        expr: min by (namespace) (lastevent_oplog_window_seconds) < 6 * 3600
         for: 1h
         labels: {severity: warning}
         annotations:
@@ -115,13 +111,6 @@ groups:
           summary: "{{ $value }} events of {{ $labels.collection }} have reached no queue"
           runbook: docs/alerts.md#lasteventeventsparked
 
-      - alert: LasteventMessagesDeadLettered
-        expr: sum by (namespace, queue) (increase(lastevent_consumed_total{outcome="dead-lettered"}[15m])) > 0
-        labels: {severity: warning}
-        annotations:
-          summary: "messages of {{ $labels.queue }} went to its dead-letter queue"
-          runbook: docs/alerts.md#lasteventmessagesdeadlettered
-
       - alert: LasteventUnattributedChanges
         expr: |
           sum by (namespace, collection) (
@@ -152,3 +141,24 @@ groups:
         annotations:
           summary: "Commands on {{ $labels.collection }} keep colliding with other writers"
           runbook: docs/alerts.md#lasteventwriteconflictshigh
+
+      - alert: LasteventMessagesDeadLettered
+        expr: |
+          sum by (namespace, queue) (
+            (increase(lastevent_consumed_total{outcome="dead-lettered"}[15m]) > 0)
+            or (lastevent_consumed_total{outcome="dead-lettered"} > 0 unless lastevent_consumed_total offset 15m)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "The consumer of {{ $labels.queue }} has given up on messages"
+          runbook: docs/alerts.md#lasteventmessagesdeadlettered
+
+      - alert: LasteventHeadsFailing
+        expr: |
+          sum by (namespace, collection) (increase(lastevent_head_failures_total[2h])) > 0
+          unless sum by (namespace, collection) (increase(lastevent_heads_total[2h])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Signed heads of {{ $labels.collection }} are not being delivered"
+          runbook: docs/alerts.md#lasteventheadsfailing

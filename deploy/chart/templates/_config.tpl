@@ -23,8 +23,15 @@ Paths are relative: the container's working directory is the volume that holds t
 
   {{- if .role.right }}
     {{- $auth := dict }}
+    {{- $granting := dict }}
+    {{- range .Values.auth.roles }}
+      {{- $_ := set $auth "role" $.Values.auth.roles }}
+      {{- if get .rights $.role.right }}{{ $_ := set $granting .name true }}{{ end }}
+    {{- end }}
     {{- range $index, $token := deepCopy .Values.auth.tokens }}
-      {{- if get $token.rights $.role.right }}
+      {{- $hasRight := dig "rights" $.role.right false $token }}
+      {{- range $token.roles }}{{ $hasRight = or $hasRight (get $granting .) }}{{ end }}
+      {{- if $hasRight }}
         {{- $_ := set $auth "token" (append ($auth.token | default list) $token) }}
         {{- $_ := set $sections (printf "token-%d" $index) $token }}
       {{- end }}
@@ -33,10 +40,23 @@ Paths are relative: the container's working directory is the volume that holds t
       {{- $_ := set $auth "jwt" (deepCopy .) }}
       {{- $_ := set $sections "jwt" $auth.jwt }}
     {{- end }}
-    {{- if not $auth }}
-      {{- fail (printf "nobody could call %s: set auth.jwt, or add to auth.tokens one with the %s right, or set %s.enabled to false" .role.name .role.right .role.name) }}
+    {{- if not (or $auth.token (and $auth.jwt $granting)) }}
+      {{- fail (printf "nobody could call %s: give the %s right to one of auth.tokens, or to one of auth.roles with auth.jwt set; or set %s.enabled to false" .role.name .role.right .role.name) }}
     {{- end }}
     {{- $_ := set $config "auth" $auth }}
+  {{- end }}
+
+  {{- /* Only the audit worker signs, and only if its heads go somewhere. */}}
+  {{- $proof := dict }}
+  {{- if and (eq .role.name "audit") .Values.proof.heads }}
+    {{- $proof = deepCopy .Values.proof }}
+    {{- $_ := set $sections "heads" $proof.heads }}
+  {{- else if eq .role.name "serve" }}
+    {{- $proof = pick .Values.proof "public_key" }}
+  {{- end }}
+  {{- with $proof }}
+    {{- $_ := set $config "proof" . }}
+    {{- $_ := set $sections "proof" . }}
   {{- end }}
 
   {{- /* Each reference to a Secret becomes a file: `uri: {name, key}` turns into `uri_file = "mongodb-uri"`. */}}

@@ -21,6 +21,7 @@ spec:
 {{- $egress := concat (list $policy.dns $policy.mongodb) $policy.extraEgress -}}
 {{- if .role.config.rabbitmq }}{{ $egress = append $egress $policy.rabbitmq }}{{ end -}}
 {{- if dig "auth" "jwt" "jwks_url" "" .role.config }}{{ $egress = append $egress $policy.jwks }}{{ end -}}
+{{- if dig "proof" "heads" "" .role.config }}{{ $egress = append $egress $policy.heads }}{{ end -}}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {{- include "lastevent.metadata" . | nindent 2 }}
