@@ -47,6 +47,15 @@ test: test-console
 test-console: servers build node_modules/.package-lock.json
 	$(NPM) test --silent
 
+ANALYTICS := --manifest-path examples/analytics/Cargo.toml
+.PHONY: test-analytics
+
+# Parquet changes the features of crates that the driver is built on, so this compiles the driver anew.
+test-analytics: servers python build
+	cp Cargo.lock examples/analytics/
+	cargo fmt $(ANALYTICS) --check
+	cargo test $(ANALYTICS) --target-dir target
+
 .PHONY: demo dev
 ifdef COMPOSE
 dev:
