@@ -95,6 +95,11 @@ impl Job {
         Ok((outcome, Some(Write { kind: change.kind, document })))
     }
 
+    /// Whether the caller has stopped waiting.
+    pub fn is_abandoned(&self) -> bool {
+        self.reply.is_closed()
+    }
+
     pub fn finish(self, reply: Reply) {
         // The caller may have stopped waiting.
         _ = self.reply.send(reply);

@@ -95,7 +95,7 @@ impl<E: Entity> Store<E> {
 
     /// Runs a command, and returns once a majority of MongoDB's members hold its effect.
     ///
-    /// Dropping the future does not withdraw the command.
+    /// Dropping the future does not withdraw the command, but it is no longer retried after a failure.
     pub async fn execute<I: Serialize>(
         &self,
         command: &Command<E, I>,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use futures_util::future::try_join_all;
 use mongodb::Database;
 
 use super::checkpoint::Checkpoints;
@@ -15,6 +16,9 @@ use super::{layout, status};
 use crate::config::Collection;
 use crate::error::{Action, Error, Result, retry_delays};
 use crate::mongo;
+
+/// A new collection takes several majority writes, which mostly wait.
+const PREPARED_AT_ONCE: usize = 16;
 
 /// Where a stream begins, the first time it is set up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,13 +79,18 @@ impl Worker {
         }
         mongo::cluster_time(&self.database).await?;
         mongo::ensure_collection(&self.database, Checkpoints::COLLECTION).await?;
-        for followed in &self.followed {
-            // Replicas that start together get in each other's way for a moment.
-            let mut delays = retry_delays().take(6);
-            while let Err(error) = layout::ensure(&self.database, &self.name, followed).await {
-                let is_contention = error.action == Action::Retry && error.server_code().is_some();
-                tokio::time::sleep(delays.next().filter(|_| is_contention).ok_or(error)?).await;
-            }
+        for some in self.followed.chunks(PREPARED_AT_ONCE) {
+            try_join_all(some.iter().map(|followed| self.lay_out(followed))).await?;
+        }
+        Ok(())
+    }
+
+    async fn lay_out(&self, followed: &Followed) -> Result<()> {
+        // Replicas that start together get in each other's way for a moment.
+        let mut delays = retry_delays().take(6);
+        while let Err(error) = layout::ensure(&self.database, &self.name, followed).await {
+            let is_contention = error.action == Action::Retry && error.server_code().is_some();
+            tokio::time::sleep(delays.next().filter(|_| is_contention).ok_or(error)?).await;
         }
         Ok(())
     }
