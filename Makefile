@@ -20,8 +20,26 @@ release:
 	cargo build --workspace --release --locked
 
 # The tests mostly wait for servers, so more of them run at once than there are cores.
-test: servers python node_modules/.package-lock.json build
+test: servers python node_modules/.package-lock.json build test-chaos
 	cargo test --workspace --locked -- --test-threads=4
+
+.PHONY: chaos test-chaos test-matrix
+chaos: servers release
+	target/release/chaos $(ARGS)
+
+# One fault of each kind.
+test-chaos: servers build
+	target/debug/chaos --faults 14 --commands 1500
+
+MONGODB_VERSIONS := 7.0.34 8.0.23 8.3.7
+
+test-matrix: build
+	set -e; for version in $(MONGODB_VERSIONS); do \
+		export MONGODB_VERSION=$$version; \
+		deploy/servers.sh; \
+		cargo test --workspace --locked --test integration -- --test-threads=4 $(TESTS); \
+	done
+	cargo test --workspace --locked --test integration -- --ignored server_upgrade
 
 lint-python: python
 	$(PYTHON)/ruff format --check $(PYTHON_FILES)

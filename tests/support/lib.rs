@@ -1,13 +1,16 @@
 //! What the tests share: a database and an exchange of their own, and the real binaries.
 
 mod binary;
+mod load;
 mod nginx;
+pub mod oracle;
 mod queue;
 mod seed;
 mod world;
 
 pub use binary::{Finished, Running, binary};
 pub use lastevent_stack::eventually;
+pub use load::Load;
 pub use nginx::Nginx;
 pub use queue::Queue;
 pub use seed::{SEEDED_VERSIONS, seed_trail, seeded_time};

@@ -109,6 +109,12 @@ impl<'a> World<'a> {
         tokio::join!(self.start("publish"), self.start("audit")).into()
     }
 
+    /// Starts `customers project` with two partitions, and `welcome`.
+    pub async fn start_followers(&self) -> [Running; 2] {
+        let start = |program, arguments| Running::spawn(self.command(program, arguments)).ready();
+        tokio::join!(start("customers", &["project", "--partitions=2"]), start("welcome", &[])).into()
+    }
+
     /// Starts a binary that takes `--listen`, and returns it with its base URL.
     pub async fn serve(&self, program: &str, arguments: &[&str]) -> (Running, String) {
         let address = format!("127.0.0.1:{}", free_port());

@@ -1,7 +1,7 @@
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpStream};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -31,11 +31,10 @@ struct Run {
 
 impl Process {
     /// Starts `command`, with its standard output and error going to [`Self::log`].
-    pub fn spawn(mut command: Command) -> Result<Self> {
+    pub fn spawn(command: Command) -> Result<Self> {
         let folder = scratch_dir()?;
         let log = folder.path().join("log");
-        let file = File::options().create(true).append(true).open(&log)?;
-        command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).process_group(0);
+        let mut command = logging_to(&log, command)?;
         Ok(Self {
             name: command.get_program().display().to_string(),
             run: Mutex::new(Run::start(&mut command)?),
@@ -112,6 +111,15 @@ impl Process {
         Ok(())
     }
 
+    /// [`Self::restart`] with another program, which gets the same arguments and log.
+    pub(crate) fn restart_as(&self, mut program: Command) -> Result<()> {
+        let mut command = lock(&self.command);
+        program.args(command.get_args());
+        *command = logging_to(&self.log, program)?;
+        drop(command);
+        self.restart()
+    }
+
     /// Signals the program and its children, unless it has ended.
     pub fn signal(&self, signal: Signal) {
         lock(&self.run).signal(signal);
@@ -161,6 +169,12 @@ impl Run {
         self.signal(Signal::KILL);
         self.watched = None;
     }
+}
+
+fn logging_to(log: &Path, mut command: Command) -> Result<Command> {
+    let file = File::options().create(true).append(true).open(log)?;
+    command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).process_group(0);
+    Ok(command)
 }
 
 /// A test that panics must still be able to kill its processes.

@@ -12,11 +12,15 @@ pub fn repository() -> &'static Path {
 
 /// A command for a program that `deploy/servers.sh` provides, such as `mongodump`.
 pub fn tool(name: &str) -> Result<Command> {
+    tool_of_version(name, &env::var("MONGODB_VERSION").unwrap_or_default())
+}
+
+/// [`tool`] with this version of MongoDB's servers, or the usual one if it is empty.
+pub(crate) fn tool_of_version(name: &str, version: &str) -> Result<Command> {
     let tools = repository().join(".tools");
     let mut folders = vec![tools.join("servers/bin")];
     folders.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
 
-    let version = env::var("MONGODB_VERSION").unwrap_or_default();
     if !version.is_empty() && matches!(name, "mongod" | "mongos") {
         folders = vec![tools.join(format!("mongodb-{version}/bin"))];
     }

@@ -2,6 +2,7 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::process::Command;
 use std::slice;
 
 use anyhow::{Result, ensure};
@@ -10,6 +11,7 @@ use bson::oid::ObjectId;
 
 use super::Mongo;
 use super::node::{self, Node};
+use crate::programs::tool_of_version;
 use crate::{free_port, scratch_dir, tool, wait_for};
 
 const REPLICA_SET: &str = "rs0";
@@ -21,6 +23,7 @@ pub struct MongoBuilder {
     port: Option<u16>,
     cache_gb: f64,
     args: Vec<String>,
+    version: Option<&'static str>,
     /// The root user's password, and the key that members share.
     secret: Option<String>,
 }
@@ -39,6 +42,7 @@ impl Default for MongoBuilder {
             port: None,
             cache_gb: 0.5,
             args: Vec::new(),
+            version: None,
             secret: None,
         }
     }
@@ -73,6 +77,11 @@ impl MongoBuilder {
     /// The WiredTiger cache of each `mongod`; at least 0.25.
     pub fn cache_gb(self, cache_gb: f64) -> Self {
         Self { cache_gb, ..self }
+    }
+
+    /// A version that `deploy/servers.sh` has installed, whatever `MONGODB_VERSION` says.
+    pub fn version(self, version: &'static str) -> Self {
+        Self { version: Some(version), ..self }
     }
 
     /// Adds an argument to each `mongod`, such as `--oplogSize=1`.
@@ -124,7 +133,7 @@ impl MongoBuilder {
             self.backend("shard0", "--shardsvr"),
             self.backend("shard1", "--shardsvr"),
         )?;
-        let mut command = tool("mongos")?;
+        let mut command = self.program("mongos")?;
         command.arg(format!("--configdb=config/{}", config.host()));
         let router = Node::spawn(command, port, scratch_dir()?)?;
         router.listening().await?;
@@ -142,9 +151,13 @@ impl MongoBuilder {
         Ok(node)
     }
 
+    fn program(&self, name: &str) -> Result<Command> {
+        self.version.map_or_else(|| tool(name), |version| tool_of_version(name, version))
+    }
+
     fn mongod(&self, port: u16, role: &[&str]) -> Result<Node> {
         let folder = scratch_dir()?;
-        let mut command = tool("mongod")?;
+        let mut command = self.program("mongod")?;
         command.arg("--dbpath").arg(folder.path());
         command.arg(format!("--wiredTigerCacheSizeGB={}", self.cache_gb)).args(role).args(&self.args);
         if let Some(key) = &self.secret {

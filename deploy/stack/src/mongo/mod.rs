@@ -7,6 +7,7 @@ use mongodb::Client;
 
 pub use self::builder::MongoBuilder;
 use self::node::Node;
+use crate::programs::tool_of_version;
 use crate::{Process, Proxy, wait_for};
 
 /// A MongoDB deployment. Members are numbered from 0; in a sharded cluster, `mongos` is the only one.
@@ -69,6 +70,16 @@ impl Mongo {
         let node = &self.members[member];
         node.process.restart()?;
         node.listening().await
+    }
+
+    /// Shuts each member of a replica set down in turn, and starts another version on its data.
+    pub async fn upgrade(&self, version: &str) -> Result<()> {
+        for node in &self.members {
+            node.process.terminate().await?;
+            node.process.restart_as(tool_of_version("mongod", version)?)?;
+            node.listening().await?;
+        }
+        self.primary().await.map(drop)
     }
 
     /// Waits until a member takes writes, and returns its number.
