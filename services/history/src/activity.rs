@@ -16,6 +16,8 @@ const MAX_READ_BYTES: usize = 256 << 20;
 
 /// Round widths in seconds, up to half a day. Wider buckets are whole days.
 const WIDTHS: [i64; 14] = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 10_800, 21_600, 43_200];
+/// For a burst that is over within seconds.
+const SHORT_WIDTHS_MS: [i64; 6] = [10, 20, 50, 100, 200, 500];
 const DAY_MS: i64 = 86_400_000;
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -78,7 +80,8 @@ impl History {
 
 /// The start and the narrowest round width with which `buckets` cover the times.
 fn layout(first: i64, last: i64, buckets: i64) -> (i64, i64) {
-    let aligned = WIDTHS.iter().map(|seconds| seconds * 1000).map(|width| (first - first.rem_euclid(width), width));
+    let widths = SHORT_WIDTHS_MS.into_iter().chain(WIDTHS.map(|seconds| seconds * 1000));
+    let aligned = widths.map(|width| (first - first.rem_euclid(width), width));
     let midnight = first - first.rem_euclid(DAY_MS);
     let in_days = (midnight, ((last - midnight) / DAY_MS / buckets + 1) * DAY_MS);
     { aligned }.find(|(start, width)| (last - start) / width < buckets).unwrap_or(in_days)
