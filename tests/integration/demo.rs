@@ -17,4 +17,6 @@ async fn the_demo_shows_the_whole_path() {
     ] {
         assert!(lines.iter().any(|line| line == row), "no {row:?} in:\n{shown}");
     }
+    let (_, after_the_edit) = shown.rsplit_once("$ lastevent verify").unwrap();
+    assert!(after_the_edit.to_lowercase().contains("entry 3"), "{shown}");
 }

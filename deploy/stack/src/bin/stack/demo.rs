@@ -1,6 +1,6 @@
 //! `make demo`: the whole path on one screen.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bson::{Bson, Document, doc};
 use comfy_table::{Table, presets};
 use lapin::options::BasicGetOptions;
@@ -34,7 +34,7 @@ pub async fn run() -> Result<()> {
 
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     println!("\n{}", table.trim_fmt());
-    Ok(())
+    tamper(&shop).await
 }
 
 /// A row for the latest write: the queue's next message, beside the trail's entry with the same id.
@@ -64,4 +64,18 @@ fn replacement(change: &Document) -> String {
     let text = |key| change.get(key).map(|value| value.as_str().map_or_else(|| value.to_string(), String::from));
     let [path, old, value] = ["path", "old", "value"].map(|key| text(key).unwrap_or_default());
     format!("{path}: {old} → {value}")
+}
+
+/// Rewrites history as a database administrator could, and shows that it does not go unnoticed.
+async fn tamper(shop: &Shop) -> Result<()> {
+    ensure!(verify(shop)? == Some(0), "the untouched trail did not verify");
+    println!("\nSomeone edits the trail itself, to blame u-17 for entry 3:");
+    shop.trail().update_one(doc! { "_id": 3 }, doc! { "$set": { "actor": "u-17" } }).await?;
+    ensure!(verify(shop)? == Some(1), "the edit went unnoticed");
+    Ok(())
+}
+
+fn verify(shop: &Shop) -> Result<Option<i32>> {
+    println!("\n$ lastevent verify customers");
+    Ok(shop.lastevent(&["verify", "customers"])?.status()?.code())
 }
