@@ -133,7 +133,7 @@ visit("the state follows a version and both times", "#entity?id=c-1001&version=1
   await page.getByRole("button", { name: "Show latest" }).click();
   await shows(page.locator("aside header h2"), "Latest state");
   await enter(page, "In effect at", shownTime);
-  await shows(field(page, "/address/city"), "Graz");
+  await shows(field(page, "/creditLimit"), "2500");
   await enter(page, "In effect at", "2001-01-01");
   await shows(page.locator("aside .notice h2"), "Not there yet");
 });
