@@ -17,12 +17,14 @@ pub enum Contender {
     Replayer,
     Publisher,
     Auditor,
+    Verifier,
     /// With the properties that tune it for the row.
     Debezium(&'static [&'static str]),
     Upsert,
     Relay,
     Copy,
     Scan,
+    Count,
 }
 
 pub struct Running {
@@ -48,10 +50,16 @@ impl Contender {
             }
             Self::Publisher => shop.lastevent("publish")?,
             Self::Auditor => shop.lastevent("audit")?,
+            Self::Verifier => {
+                let mut verify = shop.lastevent("verify")?;
+                verify.args([&shop.collections[0], "--json"]);
+                verify
+            }
             Self::Debezium(tuning) => debezium(shop, tuning).await?,
             Self::Relay => bare(shop, &["relay", &shop.rabbit_uri])?,
             Self::Copy => bare(shop, &["copy"])?,
             Self::Scan => bare(shop, &["scan"])?,
+            Self::Count => bare(shop, &["count"])?,
         };
         command.current_dir(folder.path());
         Ok(Running { process: Process::spawn(command)?, _folder: folder })
@@ -61,12 +69,12 @@ impl Contender {
 impl Display for Contender {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
-            Self::Projector | Self::Replayer | Self::Publisher | Self::Auditor => "lastevent",
+            Self::Projector | Self::Replayer | Self::Publisher | Self::Auditor | Self::Verifier => "lastevent",
             Self::Debezium(_) => "Debezium",
             Self::Upsert => "bare upsert",
             Self::Relay => "bare relay",
             Self::Copy => "bare copy",
-            Self::Scan => "bare scan",
+            Self::Scan | Self::Count => "bare scan",
         })
     }
 }

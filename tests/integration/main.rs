@@ -12,6 +12,7 @@ mod mistakes;
 mod operations;
 mod oracle;
 mod projections;
+mod proof;
 mod replay;
 mod restarts;
 mod scale_out;

@@ -2,6 +2,7 @@
 
 pub mod consume;
 mod copy;
+mod count;
 mod relay;
 pub mod upsert;
 
@@ -38,6 +39,8 @@ pub enum Job {
     },
     #[command(hide = true)]
     Scan(Source),
+    #[command(hide = true)]
+    Count(Source),
 }
 
 #[derive(clap::Args)]
@@ -61,6 +64,7 @@ impl Job {
             Self::Consume { kind, settings } => settings.run(kind).await,
             Self::Copy(source) => copy::run(&source).await,
             Self::Scan(source) => copy::scan(&source).await,
+            Self::Count(source) => count::run(&source).await,
         }
     }
 }

@@ -7,6 +7,7 @@ mod latency;
 mod projection;
 mod publisher;
 mod replay;
+mod verify;
 
 use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
@@ -36,6 +37,7 @@ pub const ROWS: &[Row] = &[
     variant("projection-long", |plan| Box::pin(projection::run(plan, projection::LONG))),
     variant("replay-long", |plan| Box::pin(replay::run(plan, replay::LONG))),
     variant("consumer-long", |plan| Box::pin(consumer::run(plan, consumer::LONG))),
+    main("verify", |plan| Box::pin(verify::run(plan))),
     variant("publisher-small", |plan| Box::pin(publisher::run(plan, publisher::SMALL))),
     variant("publisher-large", |plan| Box::pin(publisher::run(plan, publisher::LARGE))),
     variant("publisher-inserts", |plan| Box::pin(publisher::run(plan, publisher::INSERTS))),

@@ -45,8 +45,7 @@ struct PrunedPart {
 
 impl<'a> Chain<'a> {
     pub fn new(checks: &'a Checks, excuses: Excuses) -> Result<Self> {
-        let mut report = Report::default();
-        report.ok = true;
+        let mut report = Report { ok: true, ..Report::default() };
         let pruned = excuses.anchor.clone().map(|(_, anchor)| PrunedPart {
             kept: anchor.kept_positions(),
             anchor,
