@@ -1,7 +1,7 @@
 //! Appends each post-image to the trail, with the fields that its indexes need: no diff, no seal, no checkpoint.
 
 use anyhow::Result;
-use bson::{DateTime, RawDocument, RawDocumentBuf, doc, rawdoc};
+use bson::{DateTime, RawArrayBuf, RawDocument, RawDocumentBuf, doc, rawdoc};
 use futures_util::TryStreamExt;
 use mongodb::options::WriteConcern;
 use mongodb::{Collection, Database};
@@ -70,6 +70,22 @@ fn entry(state: &RawDocument, operation: &str, time: DateTime, position: i64) ->
         "commandId": command_id,
         "recordedOn": time,
         "effectiveOn": time,
+        "paths": paths(change, state)?,
         "state": state.to_owned(),
     })
+}
+
+/// The written fields and their parents, so that the index on `paths` gets as many keys as ours.
+fn paths(change: &RawDocument, state: &RawDocument) -> Result<RawArrayBuf> {
+    const STAMP: [&str; 4] = ["version", "lastModifiedOn", "lastModifiedBy", "lastEvent"];
+    let written = change.get_document("updateDescription").and_then(|update| update.get_document("updatedFields"));
+    let mut paths = RawArrayBuf::new();
+    for field in written.unwrap_or(state).iter_elements() {
+        let path = field?.key().as_str();
+        if !STAMP.iter().any(|name| path.starts_with(name)) {
+            path.match_indices('.').for_each(|(end, _)| paths.push(&path[..=end]));
+            paths.push(path);
+        }
+    }
+    Ok(paths)
 }

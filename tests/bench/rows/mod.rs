@@ -1,8 +1,10 @@
 //! The rows of the table. To add one, write a function from a [`Plan`] to [`Results`] and list it here.
 
 mod audit;
+mod commands;
 mod consumer;
 mod history;
+mod diff;
 mod latency;
 mod projection;
 mod publisher;
@@ -38,6 +40,12 @@ pub const ROWS: &[Row] = &[
     variant("replay-long", |plan| Box::pin(replay::run(plan, replay::LONG))),
     variant("consumer-long", |plan| Box::pin(consumer::run(plan, consumer::LONG))),
     main("verify", |plan| Box::pin(verify::run(plan))),
+    main("commands", |plan| Box::pin(commands::run(plan, commands::LIBRARY))),
+    main("commands-http", |plan| Box::pin(commands::run(plan, commands::HTTP))),
+    main("commands-alone", |plan| Box::pin(commands::run(plan, commands::ALONE))),
+    main("commands-hot", |plan| Box::pin(commands::run(plan, commands::HOT))),
+    main("commands-contended", |plan| Box::pin(commands::run(plan, commands::CONTENDED))),
+    main("diff", |plan| Box::pin(diff::run(plan))),
     variant("publisher-small", |plan| Box::pin(publisher::run(plan, publisher::SMALL))),
     variant("publisher-large", |plan| Box::pin(publisher::run(plan, publisher::LARGE))),
     variant("publisher-inserts", |plan| Box::pin(publisher::run(plan, publisher::INSERTS))),

@@ -1,3 +1,4 @@
 //! Authentication, TLS and least privileges.
 
 mod callers;
+mod connections;
