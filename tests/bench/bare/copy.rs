@@ -29,7 +29,11 @@ pub async fn scan(source: &Source) -> Result<()> {
     let mut batches = documents.find(doc! {}).sort(doc! { "_id": 1 }).batch_size(BATCH_SIZE).batch().await?;
     while let Some(batch) = batches.try_next().await? {
         let numbered = changes(&batch)?.into_iter().zip(&mut positions);
-        append(&trail, numbered.map(|(state, position)| entry(state, "baseline", DateTime::now(), position))).await?;
+        append(
+            &trail,
+            numbered.map(|(state, position)| entry(state, "baseline", RawArrayBuf::new(), DateTime::now(), position)),
+        )
+        .await?;
     }
     // The meter reads its figures from a running process.
     std::future::pending().await
@@ -52,10 +56,16 @@ async fn append(
 
 fn change_entry(change: &RawDocument, position: i64) -> Result<RawDocumentBuf> {
     let state = change.get_document("fullDocument")?;
-    entry(state, change.get_str("operationType")?, change.get_datetime("wallTime")?, position)
+    entry(state, change.get_str("operationType")?, paths(change, state)?, change.get_datetime("wallTime")?, position)
 }
 
-fn entry(state: &RawDocument, operation: &str, time: DateTime, position: i64) -> Result<RawDocumentBuf> {
+fn entry(
+    state: &RawDocument,
+    operation: &str,
+    paths: RawArrayBuf,
+    time: DateTime,
+    position: i64,
+) -> Result<RawDocumentBuf> {
     let event = state.get_document("lastEvent")?;
     let command_id = event.get_str("commandId")?;
     Ok(rawdoc! {
@@ -70,7 +80,7 @@ fn entry(state: &RawDocument, operation: &str, time: DateTime, position: i64) ->
         "commandId": command_id,
         "recordedOn": time,
         "effectiveOn": time,
-        "paths": paths(change, state)?,
+        "paths": paths,
         "state": state.to_owned(),
     })
 }

@@ -3,8 +3,8 @@
 mod audit;
 mod commands;
 mod consumer;
-mod history;
 mod diff;
+mod history;
 mod latency;
 mod projection;
 mod publisher;
