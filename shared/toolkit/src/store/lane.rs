@@ -18,13 +18,13 @@ use tokio::time::{Instant, sleep};
 use super::job::Job;
 use super::transaction::{Setback, Target};
 use crate::error::Error;
+use crate::mongo::code::WRITE_CONFLICT;
 
 const MAX_GROUP: usize = 256;
 const MAX_WAITING: usize = 4096;
 
 /// After this many failed attempts, a collision splits the group. Each half has half as many left.
 const MAX_COLLISIONS: u32 = 6;
-const WRITE_CONFLICT: i32 = 112;
 
 struct Lane {
     target: Arc<Target>,
