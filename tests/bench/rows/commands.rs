@@ -89,7 +89,8 @@ pub async fn run(plan: &Plan, load: Load) -> Result<Results> {
     let service = Arc::new(Service { stores, change_email, client: lastevent_tests::http(), url, serial: 1.into() });
 
     let duration = Duration::from_millis(plan.scaled(RUN_MS) as u64);
-    let results = plan.alternate(&[load.through, Way::Plain], async |way, _| {
+    let ways = [load.through, Way::Plain];
+    let results = plan.alternate(&ways, async |way, _| {
         let (before, started) = (service.sum_of_versions().await?, Instant::now());
         let callers = (0..load.at_once)
             .map(|caller| tokio::spawn(service.clone().call_until(way, load, caller, started + duration)));
