@@ -1,7 +1,8 @@
 //! Entries as a file, a batch at a time.
 
 use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{FutureExt, StreamExt, TryStreamExt};
+use lastevent::Error;
 use lastevent::bson::doc;
 use lastevent::mongo::Raw;
 use schemars::JsonSchema;
@@ -13,8 +14,9 @@ use crate::search::Walk;
 use crate::spreadsheet;
 
 const BATCH: usize = 2000;
-/// Rendered a few at a time, so that the first bytes leave while the rest is still BSON.
+/// Rendering costs more than reading, so several chunks are rendered at once.
 const ENTRIES_PER_CHUNK: usize = 250;
+const CHUNKS_AT_ONCE: usize = 4;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -47,13 +49,15 @@ impl History {
             .boxed()
         };
         let history = self.clone();
-        let chunks = batches.map_ok(move |batch: Vec<Raw>| {
+        let chunks = batches.map_ok(|batch: Vec<Raw>| {
+            stream::iter(batch.chunks(ENTRIES_PER_CHUNK).map(|chunk| Ok(chunk.to_vec())).collect::<Vec<Result<_>>>())
+        });
+        let rendered = chunks.try_flatten().map_ok(move |chunk| {
             let history = history.clone();
-            stream::iter((0..batch.len()).step_by(ENTRIES_PER_CHUNK))
-                .map(move |start| history.render(&batch[start..batch.len().min(start + ENTRIES_PER_CHUNK)], format))
+            tokio::spawn(async move { history.render(&chunk, format) }).map(|done| done.map_err(Error::retry)?)
         });
         let header = (format == Format::Csv).then(|| Ok(spreadsheet::HEADER.into()));
-        Ok(stream::iter(header).chain(chunks.try_flatten()).boxed())
+        Ok(stream::iter(header).chain(rendered.try_buffered(CHUNKS_AT_ONCE)).boxed())
     }
 
     fn render(&self, entries: &[Raw], format: Format) -> Result<Vec<u8>> {

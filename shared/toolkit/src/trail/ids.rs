@@ -51,12 +51,16 @@ pub fn ambiguous_id(ids: &[OwnedValue]) -> Error {
 
 /// Text that names this entity and no other, whatever else the trail holds.
 pub fn exact_id(id: Value<'_>) -> String {
+    // Exports call this for every entry. A name shorter than an ObjectId has no other reading.
+    let is_name = |text: &&str| {
+        text.len() < 24 && text.starts_with(char::is_alphabetic) && !["true", "false", "null"].contains(&text.trim_end())
+    };
     // A URL's path cannot hold an empty segment or one of dots.
     let is_plain = |text: &&str| {
         !text.trim_matches('.').is_empty()
             && matches!(&id_readings(text, Json::default())[..], [only] if only.value() == id)
     };
-    id.as_str().filter(is_plain).map_or_else(|| extended_json(id), String::from)
+    id.as_str().filter(|text| is_name(text) || is_plain(text)).map_or_else(|| extended_json(id), String::from)
 }
 
 /// Every id that `text` can stand for, without asking the database.
