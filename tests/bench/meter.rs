@@ -78,7 +78,7 @@ fn cpu_time(process: &Process) -> Result<Duration> {
     Ok(CPU_TICK * ticks.sum::<Result<u32, _>>()?)
 }
 
-fn peak_memory_mb(process: &Process) -> Result<f64> {
+pub fn peak_memory_mb(process: &Process) -> Result<f64> {
     let status = proc_file(process, "status")?;
     let peak = status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1);
     let kibibytes: f64 = peak.context("no VmHWM in /proc/PID/status")?.parse()?;

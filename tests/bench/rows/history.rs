@@ -1,8 +1,10 @@
-//! `lastevent serve` on a seeded trail: questions as the trail grows, and closed pages beside nginx.
+//! `lastevent serve` on a seeded trail: questions as the trail grows, closed pages and exports.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use bson::doc;
+use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
 use lastevent::Time;
 use lastevent::config::Collection;
@@ -11,6 +13,7 @@ use lastevent_tests::{Nginx, SEEDED_VERSIONS, http, seed_trail, seeded_time};
 use reqwest::Client;
 use serde_json::Value;
 
+use crate::meter::{MEMORY, RATE, peak_memory_mb};
 use crate::plan::Plan;
 use crate::report::Target::{AtLeast, AtMost};
 use crate::report::{Figure, Results};
@@ -24,8 +27,8 @@ struct Served {
     url: String,
     collection: String,
     entries: usize,
-    _process: Process,
-    _shop: Shop,
+    process: Process,
+    shop: Shop,
 }
 
 impl Served {
@@ -37,7 +40,7 @@ impl Served {
         serve.arg(format!("--listen=127.0.0.1:{port}"));
         let process = Process::spawn(serve)?;
         process.wait_for_port(port).await?;
-        Ok(Self { url: format!("http://127.0.0.1:{port}"), collection, entries, _process: process, _shop: shop })
+        Ok(Self { url: format!("http://127.0.0.1:{port}"), collection, entries, process, shop })
     }
 
     async fn get(&self, client: &Client, path: &str) -> Result<Vec<u8>> {
@@ -122,4 +125,31 @@ pub async fn feed(plan: &Plan) -> Result<Results> {
         Ok(vec![Figure::new(PAGE_RATE, f64::from(fetched) / started.elapsed().as_secs_f64())])
     });
     Ok(results.await?.target(PAGE_RATE, "nginx", AtLeast(0.5)))
+}
+
+/// The whole trail as JSON Lines over HTTP, beside only reading it from MongoDB.
+pub async fn export(plan: &Plan, entries: usize) -> Result<Results> {
+    const SCAN: &str = "bare scan";
+    let servers = Servers::start().await?;
+    let served = Served::start(&servers, plan.scaled(entries)).await?;
+    let trail = served.shop.collection(&format!("{}_audit", served.collection));
+    let results = plan.alternate(&["lastevent", SCAN], async |contender, _| {
+        let (client, started, mut read, mut figures) = (http(), Instant::now(), 0, Vec::new());
+        if contender == SCAN {
+            let mut batches = trail.find(doc! {}).sort(doc! { "_id": 1 }).batch().await?;
+            while let Some(batch) = batches.try_next().await? {
+                read += batch.doc_slices()?.into_iter().count();
+            }
+        } else {
+            let mut response = client.get(format!("{}/v1/{}/export", served.url, served.collection)).send().await?;
+            while let Some(chunk) = response.chunk().await? {
+                read += chunk.iter().filter(|byte| **byte == b'\n').count();
+            }
+            figures.push(Figure::new(MEMORY, peak_memory_mb(&served.process)?));
+        }
+        ensure!(read == served.entries, "it read {read} of {} entries", served.entries);
+        figures.push(Figure::new(RATE, read as f64 / started.elapsed().as_secs_f64()));
+        Ok(figures)
+    });
+    Ok(results.await?.target(RATE, SCAN, AtLeast(0.6)))
 }

@@ -53,7 +53,9 @@ pub fn ambiguous_id(ids: &[OwnedValue]) -> Error {
 pub fn exact_id(id: Value<'_>) -> String {
     // Exports call this for every entry. A name shorter than an ObjectId has no other reading.
     let is_name = |text: &&str| {
-        text.len() < 24 && text.starts_with(char::is_alphabetic) && !["true", "false", "null"].contains(&text.trim_end())
+        text.len() < 24
+            && text.starts_with(char::is_alphabetic)
+            && !["true", "false", "null"].contains(&text.trim_end())
     };
     // A URL's path cannot hold an empty segment or one of dots.
     let is_plain = |text: &&str| {
