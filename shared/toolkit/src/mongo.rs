@@ -181,6 +181,11 @@ impl std::ops::Deref for Raw {
 
 /// Checks that the server can do the job, and returns a time that every later write comes after.
 pub async fn cluster_time(database: &Database) -> Result<ClusterTime> {
+    Ok(clocks(database).await?.0)
+}
+
+/// [`cluster_time`], with the server's wall clock at that moment.
+pub(crate) async fn clocks(database: &Database) -> Result<(ClusterTime, bson::DateTime)> {
     const WIRE_VERSION_OF_7_0: i64 = 21;
     let reply = run(database, bson::rawdoc! { "hello": 1 }).await?;
     let hello = Value::from(&reply);
@@ -190,7 +195,8 @@ pub async fn cluster_time(database: &Database) -> Result<ClusterTime> {
             "Upgrade it: lastevent needs stored pre-images and split events",
         ));
     }
-    hello.get("$clusterTime").and_then(|time| ClusterTime::from_value(time.get("clusterTime")?)).ok_or_else(standalone)
+    let time = hello.get("$clusterTime").and_then(|time| ClusterTime::from_value(time.get("clusterTime")?));
+    time.zip(hello.get("localTime").and_then(Value::as_date)).ok_or_else(standalone)
 }
 
 pub(crate) fn standalone() -> Error {

@@ -188,7 +188,8 @@ async fn what_a_gap_hides_is_unknown() {
     })
     .await;
     world.run(&["resync", "customers"]).await.success();
-    world.trail(9).await;
+    let baseline = world.trail(9).await.remove(7);
+    assert!(*baseline.get_datetime("recordedOn").unwrap() >= dropped.0, "a baseline must not predate its state");
 
     let later = Time(DateTime::from_millis(Time::now().0.timestamp_millis() + 60_000));
     for axis in ["knownAt", "effectiveAt"] {

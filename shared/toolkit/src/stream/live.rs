@@ -34,6 +34,8 @@ pub(super) struct Live {
     frontier: ClusterTime,
     /// An earlier owner may have handed over events up to here, so no baseline may be older.
     opened_at: ClusterTime,
+    /// A baseline shows changes that this reading never saw, and must not be dated before them.
+    opened_on: DateTime,
     /// Set when the server has no snapshot as old as the stream's position.
     no_snapshot_before: ClusterTime,
     last_recorded_on: DateTime,
@@ -49,8 +51,10 @@ impl Live {
         checkpoint: &Checkpoint,
     ) -> Result<Self> {
         let position = checkpoint.progress.position;
+        let (opened_at, opened_on) = mongo::clocks(database).await?;
         Ok(Self {
-            opened_at: mongo::cluster_time(database).await?,
+            opened_at,
+            opened_on,
             database: database.clone(),
             collection: collection.clone(),
             checkpoint: checkpoint.clone(),
@@ -158,10 +162,11 @@ impl Live {
             tracing::info!(stream = self.checkpoint.stream, documents = baseline.done, "the baseline is complete");
             (progress.baseline, read.ends_baseline) = (None, Some(time));
         }
+        let recorded_on = self.date_of(time).max(self.opened_on);
         let ours = documents
             .iter()
             .filter(|document| document.value().get("_id").is_some_and(|id| self.checkpoint.covers(id)));
-        read.events.extend(ours.map(|document| self.collection.rules.baseline(document, time, self.date_of(time))));
+        read.events.extend(ours.map(|document| self.collection.rules.baseline(document, time, recorded_on)));
         Ok(())
     }
 
