@@ -205,7 +205,8 @@ async fn a_rebuild_takes_over_only_once_it_has_caught_up() {
     assert_eq!(documents(&world, "counts").await, [doc! { "_id": "all", "Baseline": 10_i64 }]);
     assert_eq!(documents(&world, "counts.v1").await.len(), 1, "a version that still runs is kept");
     old.stop().await;
-    eventually("the old version to go", async || documents(&world, "counts.v1").await.is_empty().then_some(())).await;
+    let old_version = async || lastevent::mongo::collection_info(&world.database, "counts.v1").await.unwrap();
+    eventually("the old version to go", async || old_version().await.is_none().then_some(())).await;
     assert!(Checkpoints::new(&world.database).find(doc! { "worker": "counts.v1" }).await.unwrap().is_empty());
     let error = counting(&world, "counts").prepare().await.unwrap_err();
     assert_eq!(error.cause, "version 2 of counts has replaced version 1");
