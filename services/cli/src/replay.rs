@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use indicatif::{ProgressBar, ProgressStyle};
 use lastevent::config::Collection;
 use lastevent::{Error, Result, Time, Trail};
+use lastevent_history::Moment;
 use lastevent_publisher::Broker;
 use lastevent_publisher::replay::{Destination, Replay, Report, Selection};
 
@@ -21,10 +22,10 @@ pub struct Args {
     to: Option<i64>,
     /// Only entries recorded at or after this time, such as 2027-01-02T10:00:00Z
     #[arg(long, value_name = "TIME")]
-    since: Option<Time>,
+    since: Option<Moment>,
     /// Only entries recorded before this time
     #[arg(long, value_name = "TIME")]
-    until: Option<Time>,
+    until: Option<Moment>,
     /// Only this entity's entries; may be repeated
     #[arg(long = "entity", value_name = "ID", allow_negative_numbers = true)]
     entities: Vec<String>,
@@ -68,7 +69,8 @@ impl Args {
     }
 
     async fn selection(&self, trail: &Trail, collection: &Collection) -> Result<Selection> {
-        let Self { from, to, since, until, .. } = *self;
+        let (from, to) = (self.from, self.to);
+        let [since, until] = [self.since, self.until].map(|moment| moment.map(|moment| Time(moment.0)));
         if from.zip(to).is_some_and(|(from, to)| from > to)
             || since.zip(until).is_some_and(|(since, until)| since >= until)
         {

@@ -94,7 +94,10 @@ impl Prune {
         }
         let Pruned { cut, removed, kept, anchor, held_back_by, .. } = pruned;
         let done = if self.dry_run { "to remove" } else { "removed" };
-        output::line(format!("Entries {done}: {removed}, kept through position {cut}: {kept}"));
+        output::line(format!("Entries {done}: {removed}"));
+        if cut > 0 {
+            output::line(format!("Entries kept up to position {cut}: {kept}"));
+        }
         anchor.inspect(|anchor| output::line(format!("The anchor is entry {anchor}.")));
         for stream in held_back_by {
             output::line(format!("{stream} still needs later entries. Run its worker, or `lastevent forget` it."));
