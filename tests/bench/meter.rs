@@ -1,9 +1,8 @@
 //! Times a process at work, the same way for every contender.
 
-use std::fs;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use lastevent_stack::Process;
 
 use crate::report::Figure;
@@ -14,9 +13,6 @@ pub const MEMORY: &str = "peak memory, MB";
 
 /// Rare enough to cost the servers nothing that shows.
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
-
-/// Linux reports CPU time in hundredths of a second.
-const CPU_TICK: Duration = Duration::from_millis(10);
 
 pub struct Reading {
     done: usize,
@@ -35,18 +31,18 @@ pub async fn throughput(
     let start = reach(process, warm_up, &done).await?;
     ensure!(start.done < total, "the work was over before the clock started: raise --scale");
     let end = reach(process, total, &done).await?;
-    Ok(figures(total - start.done, end.time - start.time, end.cpu - start.cpu, peak_memory_mb(process)?))
+    Ok(figures(total - start.done, end.time - start.time, end.cpu - start.cpu, process.peak_memory_mb()?))
 }
 
 /// Times a process that has just started, until it has handled `total` events and ends by itself.
 pub async fn whole_run(process: &Process, total: usize) -> Result<Vec<Figure>> {
     let (started, mut memory_mb) = (Instant::now(), 0.0);
     // A process that has ended has no memory, but keeps its CPU time until it is waited for.
-    while let Ok(peak) = peak_memory_mb(process) {
+    while let Ok(peak) = process.peak_memory_mb() {
         memory_mb = peak;
         tokio::time::sleep(POLL_INTERVAL / 5).await;
     }
-    let figures = figures(total, started.elapsed(), cpu_time(process)?, memory_mb);
+    let figures = figures(total, started.elapsed(), process.cpu_time()?, memory_mb);
     ensure!(process.wait().await?.success(), "it failed: {}", process.log());
     Ok(figures)
 }
@@ -67,25 +63,5 @@ pub async fn reach(process: &Process, goal: usize, count: &impl AsyncFn() -> Res
         let progress = async || count().await.map(|now| (now > done).then_some(now)).transpose();
         done = process.wait_for(&format!("event {} of {goal}", done + 1), progress).await??;
     }
-    Ok(Reading { done, time: Instant::now(), cpu: cpu_time(process)? })
-}
-
-/// User and system time, of all threads.
-fn cpu_time(process: &Process) -> Result<Duration> {
-    let stat = proc_file(process, "stat")?;
-    let (_, after_name) = stat.rsplit_once(')').context("no name in /proc/PID/stat")?;
-    let ticks = after_name.split_whitespace().skip(11).take(2).map(str::parse::<u32>);
-    Ok(CPU_TICK * ticks.sum::<Result<u32, _>>()?)
-}
-
-pub fn peak_memory_mb(process: &Process) -> Result<f64> {
-    let status = proc_file(process, "status")?;
-    let peak = status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1);
-    let kibibytes: f64 = peak.context("no VmHWM in /proc/PID/status")?.parse()?;
-    Ok(kibibytes * 1024.0 / 1e6)
-}
-
-fn proc_file(process: &Process, name: &str) -> Result<String> {
-    let path = format!("/proc/{}/{name}", process.pid());
-    fs::read_to_string(&path).with_context(|| format!("cannot read {path}; the benchmark needs Linux"))
+    Ok(Reading { done, time: Instant::now(), cpu: process.cpu_time()? })
 }

@@ -52,6 +52,7 @@ impl<'a> System<'a> {
             replicas.extend(roles.map(|(role, process)| Replica { name: format!("{role}-{copy}"), process }));
             urls.push(url);
         }
+        rabbit.save_queue_names().await?;
         Ok(Self { replicas, urls, world, mongo, broker_link })
     }
 

@@ -10,6 +10,7 @@ mod process;
 mod programs;
 mod proxy;
 mod rabbit;
+mod usage;
 mod wait;
 mod watchdog;
 

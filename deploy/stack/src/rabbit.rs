@@ -96,6 +96,12 @@ impl Rabbit {
         &self.server
     }
 
+    /// Call it between declaring quorum queues and a [`kill`](Self::kill). The broker saves their names
+    /// half a second late, and a queue whose name it has lost never works again.
+    pub async fn save_queue_names(&self) -> Result<()> {
+        self.ctl(&["eval", "[dets:sync(Table) || Table <- dets:all()]."]).await.map(drop)
+    }
+
     pub fn kill(&self) {
         self.server.kill();
     }

@@ -21,12 +21,12 @@ pub async fn run(plan: &Plan) -> Result<Results> {
     Ok(results.target(RATE, Copy, AtLeast(0.8)))
 }
 
-pub async fn baseline(plan: &Plan) -> Result<Results> {
+pub async fn baseline(plan: &Plan, entities: usize) -> Result<Results> {
     let servers = Servers::start().await?;
-    let inserts = Workload { events: 200_000, update_percent: 0, ..Workload::STANDARD };
+    let inserts = Workload { events: entities, update_percent: 0, ..Workload::STANDARD };
     let mut backlog = Backlog::write(&servers, plan, inserts).await?;
     backlog.shop.start_with_baseline().await?;
-    fill_trail(plan, backlog, Scan, holds_each_entity_once).await
+    Ok(fill_trail(plan, backlog, Scan, holds_each_entity_once).await?.target(RATE, Scan, AtLeast(0.6)))
 }
 
 async fn fill_trail(

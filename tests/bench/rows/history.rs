@@ -13,7 +13,7 @@ use lastevent_tests::{Nginx, SEEDED_VERSIONS, http, seed_trail, seeded_time};
 use reqwest::Client;
 use serde_json::Value;
 
-use crate::meter::{MEMORY, RATE, peak_memory_mb};
+use crate::meter::{MEMORY, RATE};
 use crate::plan::Plan;
 use crate::report::Target::{AtLeast, AtMost};
 use crate::report::{Figure, Results};
@@ -145,7 +145,7 @@ pub async fn export(plan: &Plan, entries: usize) -> Result<Results> {
             while let Some(chunk) = response.chunk().await? {
                 read += chunk.iter().filter(|byte| **byte == b'\n').count();
             }
-            figures.push(Figure::new(MEMORY, peak_memory_mb(&served.process)?));
+            figures.push(Figure::new(MEMORY, served.process.peak_memory_mb()?));
         }
         ensure!(read == served.entries, "it read {read} of {} entries", served.entries);
         figures.push(Figure::new(RATE, read as f64 / started.elapsed().as_secs_f64()));

@@ -10,9 +10,9 @@ use crate::report::Results;
 use crate::report::Target::AtLeast;
 use crate::shop::Servers;
 
-pub async fn run(plan: &Plan) -> Result<Results> {
+pub async fn run(plan: &Plan, events: usize) -> Result<Results> {
     let servers = Servers::start().await?;
-    let backlog = Backlog::write(&servers, plan, Workload { events: 200_000, ..Workload::STANDARD }).await?;
+    let backlog = Backlog::write(&servers, plan, Workload { events, ..Workload::STANDARD }).await?;
     backlog.audit().await?;
     let Backlog { shop, total, .. } = backlog;
 
