@@ -21,8 +21,10 @@ pub(crate) fn of_update<'a>(before: &Image<'_>, after: &Image<'a>, rules: &Rules
     let mut credit = stated(after, rules)?;
     let earlier_id = before.last_event.and_then(|last_event| Command::id_in(last_event, &rules.stamp));
     let is_same_command = credit.command.id.is_some() && credit.command.id == earlier_id;
-    let went_back = before.version.zip(after.version).is_some_and(|(before, after)| after < before);
-    let is_restamped = before.version != after.version || before.modified_on != after.modified_on;
+    // No command removes a part of the stamp: a missing version sorts before any.
+    let went_back = after.version < before.version;
+    let is_restamped =
+        before.version != after.version || after.modified_on.is_some() && before.modified_on != after.modified_on;
     let is_new_event = || before.last_event.zip(after.last_event).is_none_or(|(before, after)| differ(before, after));
     if is_same_command || went_back || !(is_restamped || is_new_event()) {
         return None;

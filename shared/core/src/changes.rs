@@ -91,6 +91,10 @@ impl ChangesWriter {
         self.count += 1;
     }
 
+    pub fn bytes(&self) -> usize {
+        self.array.written().len()
+    }
+
     pub fn finish(self) -> Changes {
         Changes(self.array.finish())
     }

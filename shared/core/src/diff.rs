@@ -9,6 +9,10 @@ use crate::paths::{Scope, push_key};
 use crate::raw::{Field, Value, index_key};
 use crate::secret::{hides, write_masked};
 
+/// Each operation repeats its path, so a small document can have a patch of any size. Past this,
+/// each changed top-level field is replaced whole.
+const MAX_PATCH_BYTES: usize = 32 << 20;
+
 /// The patch that turns `before` into `after`. Key order is no change; a value's type is.
 pub fn diff(before: &RawDocument, after: &RawDocument) -> Changes {
     let fields = |document| Value::from(document).fields().collect::<Vec<_>>();
@@ -18,6 +22,10 @@ pub fn diff(before: &RawDocument, after: &RawDocument) -> Changes {
 pub(crate) fn diff_fields(before: &[Field<'_>], after: &[Field<'_>], secrets: &Scope<'_>) -> Changes {
     let mut differ = Differ::default();
     differ.documents(before, after, secrets);
+    if differ.has_given_up() {
+        differ = Differ { is_shallow: true, ..Differ::default() };
+        differ.documents(before, after, secrets);
+    }
     differ.changes.finish()
 }
 
@@ -32,9 +40,14 @@ pub(crate) fn differ(old: Value<'_>, new: Value<'_>) -> bool {
 struct Differ {
     path: String,
     changes: ChangesWriter,
+    is_shallow: bool,
 }
 
 impl Differ {
+    fn has_given_up(&self) -> bool {
+        self.changes.bytes() > MAX_PATCH_BYTES && !self.is_shallow
+    }
+
     fn documents(&mut self, before: &[Field<'_>], after: &[Field<'_>], secrets: &Scope<'_>) {
         // Only keys outside the unchanged ends can differ. Usually that leaves one or two.
         let head = before.iter().zip(after).take_while(|(old, new)| old.encoded == new.encoded).count();
@@ -78,7 +91,7 @@ impl Differ {
     }
 
     fn child(&mut self, key: &[u8], old: Option<Value<'_>>, new: Option<Value<'_>>, secrets: &Scope<'_>) {
-        if old != new {
+        if old != new && !self.has_given_up() {
             let parent = self.path.len();
             push_key(&mut self.path, key);
             self.values(old, new, &secrets.child(key));
@@ -90,8 +103,8 @@ impl Differ {
         match before.zip(after) {
             Some((old, new)) if old == new => {}
             Some((old, new)) if old.kind == new.kind && old.is_container() => {
-                if hides(secrets, old) {
-                    // A path into a secret would give away its keys.
+                // A path into a secret would give away its keys.
+                if self.is_shallow || hides(secrets, old) {
                     if differ(old, new) {
                         self.record(before, after, secrets);
                     }

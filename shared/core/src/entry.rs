@@ -54,7 +54,7 @@ pub fn seal(event: &Event, position: i64, previous: Hash, salt: Salt) -> Sealed 
             is_too_deep |= value.depth() > MAX_INLINE_DEPTH;
         }
     }
-    let overflows = is_too_deep || values.written().len() > MAX_INLINE_BYTES;
+    let overflows = is_too_deep || values.written().len() + event.entity_id.value().bytes.len() > MAX_INLINE_BYTES;
 
     let mut entry = Writer::with_capacity(if overflows { 1024 } else { 1024 + values.written().len() });
     write_header(&mut entry, event, position);

@@ -1,5 +1,6 @@
 //! The one event type that every source yields and every handler takes.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use bson::{DateTime, RawDocumentBuf};
@@ -171,6 +172,19 @@ impl Event {
         let values = [&self.data, &self.corrected].into_iter().flatten().map(|value| value.value().bytes.len());
         let state = self.state.as_deref().map_or(0, |state| state.as_bytes().len());
         size_of::<Self>() + state + self.changes.as_array().bytes.len() + values.sum::<usize>()
+    }
+
+    /// Splits events into runs that are small enough to render at once. One command's events share
+    /// their state in memory, but each repeats it once rendered.
+    pub fn portions<E: Borrow<Self>>(events: &[E]) -> impl Iterator<Item = &[E]> {
+        const PORTION_BYTES: usize = 16 << 20;
+        let mut bytes = 0;
+        events.chunk_by(move |event, _| {
+            bytes += event.borrow().size();
+            let has_room = bytes < PORTION_BYTES;
+            bytes *= usize::from(has_room);
+            has_room
+        })
     }
 }
 

@@ -1,13 +1,11 @@
 //! Masking of events that were recorded before a path became secret.
 
-use std::sync::Arc;
-
 use bson::spec::ElementType as Kind;
 
 use crate::changes::{Changes, ChangesWriter};
 use crate::event::Event;
 use crate::paths::{self, Scope};
-use crate::raw::{OwnedValue, Value, Writer};
+use crate::raw::{OwnedValue, Value};
 use crate::secret::{MASK, Secrets, hides, write_masked};
 
 impl Secrets {
@@ -20,13 +18,7 @@ impl Secrets {
         event.data = event.data.map(|data| OwnedValue::written(|out| self.write_event_data(out, data.value())));
         event.corrected =
             event.corrected.map(|fields| OwnedValue::written(|out| write_masked(out, b"", fields.value(), &root, &[])));
-        event.state = event.state.map(|state| {
-            let mut out = Writer::with_capacity(state.as_bytes().len());
-            for field in Value::from(&**state).fields() {
-                write_masked(&mut out, field.key, field.value, &root.child(field.key), &[]);
-            }
-            Arc::new(out.finish())
-        });
+        event.state = event.state.map(|state| self.mask_state(&Value::from(&**state).fields().collect::<Vec<_>>()));
         event.changes = self.mask_changes(&event.changes);
         event
     }

@@ -1,7 +1,6 @@
 //! What one collection's documents mean, and the records that follow from a write to it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use bson::{DateTime, RawDocument, RawDocumentBuf, doc};
 
@@ -10,7 +9,7 @@ use crate::diff::diff_fields;
 use crate::event::{Event, Operation};
 use crate::gap::Gap;
 use crate::json::Json;
-use crate::raw::{OwnedValue, Value, Writer};
+use crate::raw::{OwnedValue, Value};
 use crate::secret::{Secrets, write_masked};
 use crate::sequence::{ClusterTime, Sequence};
 use crate::stamp::{Image, StampNames, short_text};
@@ -52,13 +51,18 @@ impl Rules {
         }
     }
 
+    /// An event's type without the entity in front, which it has where people copy it from a message.
+    pub fn bare_type<'t>(&self, name: &'t str) -> &'t str {
+        name.strip_prefix(&self.entity).and_then(|rest| rest.strip_prefix('.')).unwrap_or(name)
+    }
+
     /// The record of a document as it stood after all changes at `time`.
     pub fn baseline(&self, document: &RawDocument, time: ClusterTime, recorded_on: DateTime) -> Event {
         let (document, sequence) = (Value::from(document), Sequence::after_changes_at(time));
         let image = Image::new(document, &self.stamp);
         let entity_id = document.get("_id").unwrap_or(Value::NULL);
         let event = Event::new(&self.source, entity_id, sequence, Operation::Baseline, recorded_on);
-        Event { version: image.version, state: Some(self.masked_state(&image)), ..event }
+        Event { version: image.version, state: Some(self.secrets.mask_state(&image.state)), ..event }
     }
 
     /// The record that changes to any entity may be missing from `time` on.
@@ -106,7 +110,7 @@ impl Rules {
             // Only the mark for the delete that follows, which carries the event.
             return;
         }
-        let state = self.masked_state(image);
+        let state = self.secrets.mask_state(&image.state);
         let new_record = |index: usize, operation| {
             let sequence = Sequence { index: index as u16, ..write.sequence };
             let event = Event::new(&self.source, write.entity_id, sequence, operation, write.recorded_on);
@@ -118,8 +122,9 @@ impl Rules {
         let events = std::mem::take(&mut credit.command.events);
         let last = events.len() - 1;
         for (index, (event_type, data)) in events.into_iter().enumerate() {
-            let precedes_delete = index < last && write.operation == Operation::Delete;
-            let operation = if precedes_delete { Operation::Update } else { write.operation };
+            // One record creates the entity, and one ends it, so that they can be counted.
+            let own_index = if write.operation == Operation::Insert { 0 } else { last };
+            let operation = if index == own_index { write.operation } else { Operation::Update };
             out.push(self.credited(Event { event_type, data, ..new_record(index, operation) }, &credit));
         }
         let last = out.last_mut().expect("a command has an event");
@@ -140,15 +145,6 @@ impl Rules {
             effective_on: command.effective_on.unwrap_or(event.recorded_on),
             ..event
         }
-    }
-
-    fn masked_state(&self, image: &Image<'_>) -> Arc<RawDocumentBuf> {
-        let secrets = self.secrets.state();
-        let mut state = Writer::with_capacity(image.state.iter().map(|field| field.encoded.len()).sum());
-        for field in &image.state {
-            write_masked(&mut state, field.key, field.value, &secrets.child(field.key), &[]);
-        }
-        Arc::new(state.finish())
     }
 }
 

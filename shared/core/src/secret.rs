@@ -1,7 +1,11 @@
 //! Masking of values that must never leave the worker.
 
+use std::sync::Arc;
+
+use bson::RawDocumentBuf;
+
 use crate::paths::{self, InvalidPath, Pattern, Scope};
-use crate::raw::{Value, Writer};
+use crate::raw::{Field, Value, Writer};
 use crate::stamp::StampNames;
 
 /// What stands in place of a secret value.
@@ -62,6 +66,15 @@ impl Secrets {
 
     pub(crate) fn state(&self) -> Scope<'_> {
         Scope::root(&self.in_state)
+    }
+
+    pub(crate) fn mask_state(&self, fields: &[Field<'_>]) -> Arc<RawDocumentBuf> {
+        let secrets = self.state();
+        let mut state = Writer::with_capacity(fields.iter().map(|field| field.encoded.len()).sum());
+        for field in fields {
+            write_masked(&mut state, field.key, field.value, &secrets.child(field.key), &[]);
+        }
+        Arc::new(state.finish())
     }
 
     pub(crate) fn write_event_data(&self, out: &mut Writer, data: Value<'_>) {

@@ -178,3 +178,12 @@ fn scattered_edits_of_a_long_array_are_one_operation_each() {
     let summary: Vec<_> = changes.iter().map(|change| (change.op.as_str(), change.path)).collect();
     assert_eq!(summary, [("remove", "/items/100"), ("replace", "/items/499"), ("add", "/items/899")]);
 }
+
+#[test]
+fn a_long_key_does_not_multiply_the_patch() {
+    let key = "k".repeat(100_000);
+    let [before, after] =
+        [0, 50_000].map(|items| RawDocumentBuf::try_from(&doc! { &key: Vec::from_iter(0..items) }).unwrap());
+    let changes = diff(&before, &after);
+    assert!(changes.iter().map(|change| change.value).eq([Value::from(&after).get(&key)]));
+}
