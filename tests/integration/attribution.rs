@@ -79,6 +79,18 @@ async fn a10_old_copies_and_edited_types_repeat_no_event_or_actor() {
 }
 
 #[tokio::test]
+async fn a10_removing_a_part_of_the_stamp_repeats_no_event() {
+    let world = World::new().await;
+    let (mut queue, _publisher) = (world.queue("#").await, world.start("publish").await);
+    let stamp = doc! { "lastEvent": "Registered", "version": 1, "lastModifiedOn": bson::DateTime::now(), "lastModifiedBy": "u-17" };
+    world.customers().insert_one(stamp).await.unwrap();
+    for field in ["lastModifiedOn", "version"] {
+        world.customers().update_many(doc! {}, doc! { "$unset": { field: 1 } }).await.unwrap();
+    }
+    assert_eq!(credits(&queue.take(3).await[1..]), [("customer.Unattributed", None); 2]);
+}
+
+#[tokio::test]
 async fn a_stamp_may_be_a_string_or_a_list_and_have_no_command_id() {
     let world = World::new().await;
     let (mut queue, _publisher) = (world.queue("#").await, world.start("publish").await);

@@ -152,6 +152,7 @@ async fn only_faulty_messages_are_dead_lettered_and_their_writes_are_undone() {
                 return Err(Failure::fault("works at the third try"));
             }
             Kind::Event(Heard::Stepped { step: 4 }) => panic!("a bug in the handler"),
+            Kind::Event(Heard::Stepped { step: 5 }) => return Err(mongodb::error::Error::custom("hush").into()),
             Kind::Event(Heard::Stepped { step: 6 }) => _ = steps.insert_one(own).session(session).await?,
             Kind::Event(Heard::Stepped { step: 7 }) => _ = steps.insert_one(own).session(session).await,
             _ => {}
@@ -159,8 +160,8 @@ async fn only_faulty_messages_are_dead_lettered_and_their_writes_are_undone() {
         Ok(())
     };
     let checks = async {
-        assert_eq!(bus.steps(6).await["c-0"], [0, 1, 3, 5, 8, 9]);
-        eventually("the dead letters", async || (bus.dead_letters().await == 6).then_some(())).await;
+        assert_eq!(bus.steps(5).await["c-0"], [0, 1, 3, 8, 9]);
+        eventually("the dead letters", async || (bus.dead_letters().await == 7).then_some(())).await;
     };
     consumer.retries(2, Duration::from_millis(10)).run(checks, handler).await.unwrap();
 
@@ -218,6 +219,24 @@ async fn outages_and_many_reconnects_dead_letter_nothing() {
     };
     consumer.retries(0, Duration::ZERO).reporting_to(&health).run(checks, handler).await.unwrap();
     assert_eq!(bus.dead_letters().await, 0);
+}
+
+#[tokio::test]
+async fn a_running_consumer_binds_itself_to_a_new_exchange() {
+    let bus = Bus::new(World::new().await).await;
+    let ((consumer, database), health) = (bus.consumer(&["#"]).await, Health::default());
+    let checks = async {
+        eventually("the consumer", async || health.is_ready().then_some(())).await;
+        bus.channel.exchange_delete(bus.world.name.as_str().into(), Default::default()).await.unwrap();
+        bus.world.setup().await;
+        eventually("a message to arrive", async || {
+            bus.send(walks(1, 0..1)).await;
+            (!bus.steps(0).await.is_empty()).then_some(())
+        })
+        .await;
+    };
+    let consumer = consumer.reporting_to(&health);
+    consumer.run(checks, async |message, session| record(&database, message, session).await).await.unwrap();
 }
 
 #[tokio::test]

@@ -36,7 +36,7 @@ async fn the_written_config_works_and_keeps_secrets_off_the_bus_and_the_trail() 
     let world = without_config().await;
     let customer = |id: &str| {
         let fields = doc! {
-            "_id": id, "secretary": "u-3", "passwordHash": "hush", "passwordChangedOn": bson::DateTime::now(),
+            "_id": id, "secretary": "u-3", "passwordHash": "hush", "mail": { "smtp.password": "hush" }, "passwordChangedOn": bson::DateTime::now(),
             "cards": [{ "number": "hush", "brand": "Acme" }], "sso": { "refresh_token": "hush" },
         };
         let mut customer = stamped(fields, "Registered", 1);
@@ -50,7 +50,7 @@ async fn the_written_config_works_and_keeps_secrets_off_the_bus_and_the_trail() 
     init(&world, &["--rabbitmq-uri", &world.rabbit_uri]).await.success();
     let text = config_text(&world);
     assert_eq!(followed(&world), ["customers"]);
-    let secret = r#"secret = ["/cards/*/number", "/lastEvent/data/oneTimePIN", "/passwordHash", "/sso/refresh_token"]"#;
+    let secret = r#"secret = ["/cards/*/number", "/lastEvent/data/oneTimePIN", "/mail/*", "/passwordHash", "/sso/refresh_token"]"#;
     assert!(text.contains(secret) && text.contains("# name = \"sessions\"") && !text.contains("hush"), "{text}");
 
     std::fs::write(world.config_path(), text.replace("\"events\"", &format!("\"{}\"", world.name))).unwrap();

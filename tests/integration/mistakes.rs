@@ -33,6 +33,17 @@ async fn a_wrong_broker_password_ends_the_publisher() {
 }
 
 #[tokio::test]
+async fn a_wrong_database_login_ends_a_server_before_it_is_ready() {
+    let mut world = World::new().await;
+    world.mongo_uri = world.mongo_uri.replace("://", "://nobody:hush@");
+    world.configure("");
+    for (program, role) in [("lastevent", "serve"), ("customers", "queries")] {
+        let message = Finished::run(world.command(program, &[role, "--listen=127.0.0.1:0"])).await.failure();
+        assert!(message.contains("refused the login") && !message.contains("hush"), "{message}");
+    }
+}
+
+#[tokio::test]
 async fn nothing_is_published_until_the_owner_has_chosen_the_fields() {
     let world = World::new().await;
     world.configure_collections("[[collection]]\nname = 'customers'");

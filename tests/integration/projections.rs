@@ -157,8 +157,11 @@ async fn gaps_and_erasures_reach_the_function() {
     let sequence = lastevent::core::Sequence::after_changes_at(now);
     let erasure = Event::new(&customers.rules.source, id.value(), sequence, Operation::Erasure, now.date());
     let trail = Trail::new(&world.database, customers);
-    trail.append(trail.tip().await.unwrap(), [&erasure]).await.unwrap();
-    checkpoints.notify(doc! {}, &Notice::entry(&trail.after(0).await.unwrap()[0])).await.unwrap();
+    trail.append(trail.tip().await.unwrap(), &[&erasure]).await.unwrap();
+    checkpoints
+        .notify(doc! {}, &Notice::entry(&trail.find(1, doc! { "sort": { "_id": 1 } }).await.unwrap()[0]))
+        .await
+        .unwrap();
     eventually("the erasure", async || documents(&world, "counts").await.pop()?.get_i64("Erased").ok()).await;
 
     world.customers().drop().await.unwrap();

@@ -118,7 +118,7 @@ async fn an_erasure_counts_even_before_its_values_are_removed() {
     let (id, sequence) = (OwnedValue::try_from(bson::Bson::from("c-1")).unwrap(), Sequence::after_changes_at(now));
     let erasure = Event::new(&customers.rules.source, id.value(), sequence, Operation::Erasure, now.date());
     let trail = Trail::new(&world.database, &customers);
-    trail.append(trail.tip().await.unwrap(), [&erasure]).await.unwrap();
+    trail.append(trail.tip().await.unwrap(), &[&erasure]).await.unwrap();
 
     assert_eq!(replay(&world, &["--to", "2"]).await["erased"], 1, "the erasure lies outside the range");
     let registered = by_sequence(queue.take(2).await);

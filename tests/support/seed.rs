@@ -28,7 +28,7 @@ pub async fn seed_trail(database: &Database, collection: &Collection, count: usi
     for start in (0..count).step_by(5000) {
         let event = |index| event(collection, first + index, index % entities, index / entities + 1);
         let events: Vec<_> = (start..count.min(start + 5000)).map(event).collect();
-        tip = trail.append(tip, &events).await?;
+        tip = trail.append(tip, &Vec::from_iter(&events)).await?;
     }
     Ok(())
 }

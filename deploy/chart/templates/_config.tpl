@@ -46,12 +46,13 @@ Paths are relative: the container's working directory is the volume that holds t
     {{- $_ := set $config "auth" $auth }}
   {{- end }}
 
-  {{- /* Only the audit worker signs, and only if its heads go somewhere. */}}
+  {{- /* Only the audit worker signs, and only if its heads go somewhere. With the public key in its
+  config, `erase` and `prune` refuse to run unsigned. */}}
   {{- $proof := dict }}
   {{- if and (eq .role.name "audit") .Values.proof.heads }}
     {{- $proof = deepCopy .Values.proof }}
     {{- $_ := set $sections "heads" $proof.heads }}
-  {{- else if eq .role.name "serve" }}
+  {{- else if has .role.name (list "audit" "serve") }}
     {{- $proof = pick .Values.proof "public_key" }}
   {{- end }}
   {{- with $proof }}

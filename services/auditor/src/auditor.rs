@@ -80,7 +80,7 @@ impl Auditor {
 
     async fn append(&mut self, events: &[&Event]) -> Result<()> {
         if !events.is_empty() {
-            self.tip = self.trail.append(self.tip, events.iter().copied()).await?;
+            self.tip = self.trail.append(self.tip, events).await?;
             self.handled = self.tip;
             self.ahead = HashMap::default();
         }
@@ -154,5 +154,5 @@ async fn begin(trail: &Trail, stream: &Stream) -> Result<Tip> {
     }
     let time = stream.position.time.previous();
     let missing_since = last.map_or(time.date(), |last| last.event.recorded_on);
-    trail.append(tip, [&stream.collection.rules.collection_gap(Gap::CheckpointLost, time, missing_since)]).await
+    trail.append(tip, &[&stream.collection.rules.collection_gap(Gap::CheckpointLost, time, missing_since)]).await
 }

@@ -22,9 +22,6 @@ use crate::keys::SigningKey;
 use crate::record::{self, Order};
 use crate::streams;
 
-/// Where the publisher keeps the messages that no queue took.
-const PARKED: &str = "lastevent_parked";
-
 /// Where an entity's values may remain.
 pub const OUT_OF_REACH: [&str; 6] = [
     "the oplog and MongoDB's pre-images, until they roll over",
@@ -99,7 +96,7 @@ pub async fn erase(
 
     // Not watched from here on: an entity can have any number of entries.
     let ours = |more: Document| doc! { "$and": [{ "entityId": { "$eq": &entity_id } }, record::erasable(), more] };
-    let parked = mongo::durable::<Document>(database, PARKED);
+    let parked = mongo::durable::<Document>(database, mongo::PARKED);
     let parked_events =
         parked.delete_many(ours(doc! { "collection": &collection.name, "part": 0 })).await?.deleted_count;
     parked.delete_many(ours(doc! { "collection": &collection.name })).await?;

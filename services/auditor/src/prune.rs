@@ -12,7 +12,7 @@ use lastevent::core::seal::Seal;
 use lastevent::mongo::{self, watched};
 use lastevent::mongodb::Database;
 use lastevent::stream::Checkpoint;
-use lastevent::trail::{AUDIT_WORKER, Tip, chunk_id};
+use lastevent::trail::{AUDIT_WORKER, Tip};
 use lastevent::{Error, Event, Operation, Result, Time, Trail};
 use serde::Serialize;
 
@@ -172,21 +172,19 @@ impl Pruned {
             if page.is_empty() {
                 return Ok(());
             }
-            let mut dropped = Vec::new();
+            let (first, mut dropped, mut overflowing) = (after + 1, Vec::new(), Vec::new());
             for entry in &page {
                 after = entry.get_i64("_id")?;
                 while kept.next_if(|kept| *kept < after).is_some() {}
                 if kept.peek() == Some(&after) {
-                    continue;
-                }
-                dropped.push(after);
-                if let Some(seal) = Seal::of(entry).filter(|_| !dry_run && entry.value().get("overflow").is_some()) {
-                    let chunks = doc! { "$gte": chunk_id(&seal, 0), "$lte": chunk_id(&seal, 999) };
-                    watched(trail.overflow().delete_many(doc! { "_id": chunks })).await?;
+                    overflowing.extend(Seal::of(entry).filter(|_| entry.value().get("overflow").is_some()));
+                } else {
+                    dropped.push(after);
                 }
             }
             self.removed += dropped.len() as u64;
-            if !dry_run && !dropped.is_empty() {
+            if !dry_run {
+                trail.drop_overflow(first..=after, &overflowing).await?;
                 watched(trail.entries().delete_many(doc! { "_id": { "$in": dropped } })).await?;
             }
         }

@@ -74,10 +74,9 @@ pub(crate) async fn append(
         event.recorded_on =
             last.as_ref().map_or(event.recorded_on, |last| last.event.recorded_on.max(event.recorded_on));
         event.effective_on = event.recorded_on;
-        let empty = Tip { position: 0, hash: lastevent::core::seal::GENESIS };
-        let tip = last.map_or(empty, |last| Tip { position: last.position, hash: last.seal.hash });
+        let tip = Tip::at(last.as_ref());
         let signed = key.map(|key| signed(&event, tip, key));
-        match trail.append(tip, [signed.as_ref().unwrap_or(&event)]).await {
+        match trail.append(tip, &[signed.as_ref().unwrap_or(&event)]).await {
             Err(error) if error.server_code() == Some(code::DUPLICATE_KEY) => {}
             appended => return appended.map(|tip| tip.position),
         }

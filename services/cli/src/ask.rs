@@ -1,4 +1,4 @@
-//! `lastevent history`, `search`, `state`, `diff`, `blame` and `export`.
+//! `lastevent history`, `search`, `entry`, `state`, `diff`, `blame` and `export`.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -31,6 +31,14 @@ pub enum Question {
         filter: Filter,
         #[command(flatten)]
         paging: Paging,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show the entry at a position
+    Entry {
+        collection: String,
+        position: i64,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -88,6 +96,7 @@ impl Question {
         | Self::Diff { of: Entity { collection, .. }, .. }
         | Self::Blame { of: Entity { collection, .. }, .. }
         | Self::Search { collection, .. }
+        | Self::Entry { collection, .. }
         | Self::Export { collection, .. }) = &self;
         let history = History::new(database, config.collection(collection)?);
         let json = history.json();
@@ -97,6 +106,9 @@ impl Question {
             }
             Self::Search { filter, paging, json: as_json, .. } => {
                 show(&history.search(&filter, &paging).await?, as_json, |page| entries(page, json));
+            }
+            Self::Entry { position, json: as_json, .. } => {
+                show(&history.entry(position).await?, as_json, |record| table(std::slice::from_ref(record), json));
             }
             Self::State { of, point } => show(&history.state(&of.id, point).await?, of.json, |state| {
                 output::line(summary(state));
@@ -143,26 +155,30 @@ fn entries(page: &Page, json: Json) {
     if page.items.is_empty() {
         output::line("No entries match.");
     } else {
-        let rows = page.items.iter().flat_map(|record| {
-            let event = &record.entry.event;
-            let mut header = [
-                record.entry.position.to_string(),
-                Time(event.recorded_on).to_string(),
-                or_dash(record.subject()),
-                or_dash(event.version),
-                event.event_type.clone(),
-                or_dash(event.actor.as_ref()),
-            ];
-            details(record, json).into_iter().map(move |detail| {
-                let [position, time, entity, version, event_type, actor] = std::mem::take(&mut header);
-                [position, time, entity, version, event_type, actor, detail]
-            })
-        });
-        output::table(["POSITION", "RECORDED ON", "ENTITY", "VERSION", "TYPE", "ACTOR", "CHANGES"], rows);
+        table(&page.items, json);
     }
     if let Some(next) = &page.next {
         eprintln!("There is more: add --after {next}");
     }
+}
+
+fn table(records: &[Record], json: Json) {
+    let rows = records.iter().flat_map(|record| {
+        let event = &record.entry.event;
+        let mut header = [
+            record.entry.position.to_string(),
+            Time(event.recorded_on).to_string(),
+            or_dash(record.subject()),
+            or_dash(event.version),
+            event.event_type.clone(),
+            or_dash(event.actor.as_ref()),
+        ];
+        details(record, json).into_iter().map(move |detail| {
+            let [position, time, entity, version, event_type, actor] = std::mem::take(&mut header);
+            [position, time, entity, version, event_type, actor, detail]
+        })
+    });
+    output::table(["POSITION", "RECORDED ON", "ENTITY", "VERSION", "TYPE", "ACTOR", "CHANGES"], rows);
 }
 
 /// At least one line about what an entry changed.

@@ -13,6 +13,7 @@ mod retention;
 mod setup;
 mod status;
 mod tail;
+mod worker;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,6 @@
 //! `lastevent parked`.
 
-use lastevent::bson::Document;
+use lastevent::bson::{Document, doc};
 use lastevent::{Error, Result};
 use lastevent_publisher::Broker;
 use lastevent_publisher::parked::Parking;
@@ -41,9 +41,13 @@ enum Action {
 impl Args {
     pub async fn run(self, Context { config, database }: &Context) -> Result<()> {
         let parking = Parking::new(database);
-        let conditions = [("collection", self.collection), ("type", self.event_type), ("eventId", self.id)];
-        let filter: Document =
+        let conditions = [("collection", self.collection), ("eventId", self.id)];
+        let mut filter: Document =
             conditions.into_iter().filter_map(|(field, text)| Some((field.to_owned(), text?.into()))).collect();
+        if let Some(name) = self.event_type {
+            let qualified = config.collections.iter().map(|collection| format!("{}.{name}", collection.rules.entity));
+            filter.insert("type", doc! { "$in": qualified.chain([name.clone()]).collect::<Vec<_>>() });
+        }
         let counts = match self.action {
             Action::List => {
                 return parking.list(filter, self.limit.into()).await.map(|parked| list(&parked, self.json));

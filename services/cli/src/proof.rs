@@ -108,7 +108,7 @@ impl Verify {
             }
             None => {
                 let Context { config, database } = Context::open(options).await?;
-                let collection = config.collection(name.unwrap_or_default())?;
+                let collection = audited(&config, name.unwrap_or_default())?;
                 let checks = self.evidence.checks(&config.proof, name, self.live)?;
                 auditor::verify(&database, collection, &checks, progress_bar()).await?
             }

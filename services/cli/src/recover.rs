@@ -71,7 +71,15 @@ pub struct Forget {
 }
 
 impl Forget {
-    pub async fn run(self, Context { database, .. }: &Context) -> Result<()> {
+    pub async fn run(self, Context { config, database }: &Context) -> Result<()> {
+        // It would start again from now, and unlike the audit worker it could not tell what it had skipped.
+        if self.worker == lastevent_publisher::WORKER && config.collection(&self.collection).is_ok_and(|it| it.publish)
+        {
+            return Err(Error::stop(
+                format!("the config still publishes {}, and forgetting would skip its waiting events", self.collection),
+                "Start the publisher; or to retire the stream, set publish = false first",
+            ));
+        }
         let streams = doc! { "collection": &self.collection, "worker": &self.worker };
         if let Some(owner) =
             Leases::new(database).find(streams.clone()).await?.into_iter().find_map(|lease| lease.owner)

@@ -61,10 +61,9 @@ impl Args {
             self.entities.is_empty() || event.is_collection_wide() || ids.contains(&entity_key(event.entity_id.value()))
         };
         let fits_type = |event: &&Event| {
-            let names = [&event.event_type, &cloudevent::qualified_type(event, &collection.rules)];
             self.types.is_empty()
                 || event.operation.is_always_delivered()
-                || self.types.iter().any(|name| names.contains(&name))
+                || self.types.iter().any(|name| collection.rules.bare_type(name) == event.event_type)
         };
         let render = if self.json { json_line } else { readable };
         events.iter().filter(fits_entity).filter(fits_type).map(|event| render(event, collection)).collect()

@@ -98,6 +98,10 @@ async fn run(cli: Cli) -> Result<ExitCode> {
         api = commands::routes(api, &store);
     }
     if cli.role != Role::Commands {
+        let source = if matches!(cli.read_from, Source::Entities) { Customer::COLLECTION } else { summaries::NAME };
+        // A wrong login must end a rollout, not fail each request.
+        let reading = host.outlast_outages(|| mongo::find_page(&database, source, 1, |_| {}));
+        let Some(_) = reading.await? else { return Ok(ExitCode::SUCCESS) };
         api = api.queries(match cli.read_from {
             Source::Entities => queries::queries(&database),
             Source::ReadModel => queries::queries(&database).reading(summaries::NAME),

@@ -48,6 +48,11 @@ impl Fold {
         self.commands.extend(event.command_id.clone().map(|command| (command, effective_on)));
         let rank = |time| (time, entry.position);
         let Some(state) = event.state.as_deref().filter(|_| status == Status::Present).map(Value::from) else {
+            if status == Status::Deleted && effective_on <= self.at {
+                // It also ends what earlier commands had dated after it.
+                self.fields.clear();
+                self.whole.0 = (DateTime::MIN, 0);
+            }
             let is_used = self.set_whole(rank(effective_on), status);
             return self.note(is_used, entry);
         };

@@ -80,7 +80,7 @@ impl Walk {
         // Each of these has an index of the same name.
         let indexed = [
             ("actor", filter.actor.as_deref().map(Bson::from)),
-            ("type", filter.event_type.as_deref().map(Bson::from)),
+            ("type", filter.event_type.as_deref().map(|name| history.collection.rules.bare_type(name).into())),
             ("paths", filter.path.as_deref().map(|path| doc! { "$in": path_keys(path) }.into())),
             ("operation", filter.operation.map(|operation| operation.as_str().into())),
         ];

@@ -7,14 +7,13 @@ use std::time::{Duration, Instant};
 use futures_util::TryStreamExt;
 use lastevent::bson::{self, Bson, DateTime, Document, RawDocumentBuf, doc};
 use lastevent::core::raw::{Value, Writer};
-use lastevent::mongo::{self, Raw, watched};
+use lastevent::mongo::{self, PARKED, Raw, watched};
 use lastevent::mongodb::{Collection, Database};
 use lastevent::{Error, Operation, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::{Broker, Message, Sender};
 
-pub const PARKED: &str = "lastevent_parked";
 pub const DROPPED: &str = "lastevent_dropped";
 
 /// A message can be larger than a document, so its body is stored in parts.

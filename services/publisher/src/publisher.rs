@@ -4,7 +4,7 @@ use lastevent::config::Unroutable;
 use lastevent::core::cloudevent::{self, Detail};
 use lastevent::stream::{Batch, Handler, Stream};
 use lastevent::trace::Span;
-use lastevent::{Action, Error, Event, Result};
+use lastevent::{Error, Event, Result};
 
 use crate::parked::Parking;
 use crate::{Broker, Message, Sender};
@@ -14,9 +14,11 @@ pub(crate) struct Publisher {
     broker: Broker,
     sender: Sender,
     parking: Parking,
-    /// Whether the sender holds the current batch from an earlier attempt.
+    /// How many of the current batch's portions earlier attempts have finished.
+    portions_sent: usize,
+    /// Whether the sender holds the current portion from an earlier attempt.
     is_loaded: bool,
-    /// For the current batch's events that belong to a trace.
+    /// For the current portion's events that belong to a trace.
     spans: Vec<Span>,
 }
 
@@ -31,6 +33,7 @@ impl Publisher {
             broker: broker.clone(),
             sender: Sender::new(broker, None),
             parking,
+            portions_sent: 0,
             is_loaded: false,
             spans: Vec::new(),
         }
@@ -46,7 +49,7 @@ impl Publisher {
     async fn park(&mut self, messages: &[Message], cause: &str, remedy: &str) -> Result<()> {
         if !messages.is_empty() {
             let collection = &self.stream.collection.name;
-            self.parking.park(collection, messages, &Error::new(Action::Park, cause, remedy)).await?;
+            self.parking.park(collection, messages, &Error::stop(cause, remedy)).await?;
             metrics::counter!("lastevent_parked_total", "collection" => collection.clone())
                 .increment(messages.len() as u64);
         }
@@ -64,23 +67,19 @@ impl Publisher {
             .increment(dropped.len() as u64);
         Ok(())
     }
-}
 
-impl Handler for Publisher {
-    async fn handle(&mut self, batch: Batch<'_>) -> Result<()> {
+    async fn publish(&mut self, events: &[Event]) -> Result<()> {
         if !self.is_loaded {
             let max_bytes = self.broker.max_message_bytes();
-            let messages = batch
-                .events
-                .iter()
-                .map(|event| Message::new(event, &self.stream.collection, Detail::Whole, None, max_bytes));
+            let messages =
+                events.iter().map(|event| Message::new(event, &self.stream.collection, Detail::Whole, None, max_bytes));
             let mut messages: Vec<_> = messages.filter_map(Result::transpose).collect::<Result<_>>()?;
             // An id can be so long that even the barest message is too large.
             let oversized: Vec<_> = messages.extract_if(.., |message| message.body.len() > max_bytes).collect();
             let remedy = "Raise the broker's max_message_size, then run `lastevent parked retry`";
             self.park(&oversized, "it is larger than the broker takes", remedy).await?;
             self.sender.load(messages);
-            self.spans = batch.events.iter().filter_map(|event| self.span(event)).collect();
+            self.spans = events.iter().filter_map(|event| self.span(event)).collect();
             self.is_loaded = true;
         }
         let unroutable =
@@ -91,6 +90,17 @@ impl Handler for Publisher {
         self.sender.load(Vec::new());
         self.spans.clear();
         self.is_loaded = false;
+        Ok(())
+    }
+}
+
+impl Handler for Publisher {
+    async fn handle(&mut self, batch: Batch<'_>) -> Result<()> {
+        for portion in Event::portions(batch.events).skip(self.portions_sent) {
+            self.publish(portion).await?;
+            self.portions_sent += 1;
+        }
+        self.portions_sent = 0;
         Ok(())
     }
 }

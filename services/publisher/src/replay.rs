@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use futures_util::TryStreamExt;
 use lastevent::bson::{Bson, Document, doc};
 use lastevent::config::Collection;
+use lastevent::core::Rules;
 use lastevent::core::cloudevent::Detail;
 use lastevent::core::entity_key;
 use lastevent::core::entry::Entry;
@@ -105,7 +106,7 @@ impl<'a> Replay<'a> {
         let last_position = trail.tip().await?.position.min(selection.to.unwrap_or(i64::MAX));
         let position = selection.from.map_or(0, |first| first.saturating_sub(1));
         let report = Report { position, last_position, ..Report::default() };
-        let filter = selection.filter(last_position, &collection.rules.entity);
+        let filter = selection.filter(last_position, &collection.rules);
         Ok(Self { collection, trail, filter, erasures: Erasures::default(), report })
     }
 
@@ -164,7 +165,7 @@ impl<'a> Replay<'a> {
 }
 
 impl Selection {
-    fn filter(&self, last_position: i64, entity: &str) -> Document {
+    fn filter(&self, last_position: i64, rules: &Rules) -> Document {
         let mut conditions = vec![doc! { "_id": { "$lte": last_position } }];
         conditions.extend(self.since.map(|since| doc! { "recordedOn": { "$gte": since.0 } }));
         conditions.extend(self.until.map(|until| doc! { "recordedOn": { "$lt": until.0 } }));
@@ -174,8 +175,7 @@ impl Selection {
             conditions.push(doc! { "entityId": { "$in": ids } });
         }
         if !self.types.is_empty() {
-            let prefix = format!("{entity}.");
-            let types: Vec<_> = self.types.iter().map(|name| name.strip_prefix(&prefix).unwrap_or(name)).collect();
+            let types: Vec<_> = self.types.iter().map(|name| rules.bare_type(name)).collect();
             let always = Operation::ALL.into_iter().filter(|operation| operation.is_always_delivered());
             let always: Vec<_> = always.map(Operation::as_str).collect();
             conditions.push(doc! { "$or": [{ "type": { "$in": types } }, { "operation": { "$in": always } }] });

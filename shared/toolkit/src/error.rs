@@ -16,8 +16,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Action {
     /// It will pass: try again with backoff.
     Retry,
-    /// This one event cannot be delivered: keep it in MongoDB and go on.
-    Park,
     /// Nothing moves until someone applies the remedy.
     Stop,
 }
@@ -35,6 +33,7 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Origin {
     Server(i32),
+    Silence,
     Superseded,
     Broken(Gap),
     Other,
@@ -47,7 +46,7 @@ impl std::fmt::Debug for Error {
     }
 }
 
-const HEALS: &str = "It is retried; if it lasts, check the server and the network";
+const HEALS: &str = "If it lasts, check the server and the network";
 
 impl Error {
     pub fn new(action: Action, cause: impl Display, remedy: impl Display) -> Self {
@@ -62,6 +61,12 @@ impl Error {
     /// An outage of something that the work depends on.
     pub fn retry(cause: impl Display) -> Self {
         Self::new(Action::Retry, cause, HEALS)
+    }
+
+    pub(crate) fn silence(waited: Duration) -> Self {
+        let cause =
+            format!("MongoDB gave no answer for {} s, as when it has no majority or much to scan", waited.as_secs());
+        Self { origin: Origin::Silence, ..Self::retry(cause) }
     }
 
     /// The stream's state has changed under this owner, which must read its checkpoint again.
@@ -96,6 +101,10 @@ impl Error {
         if let Origin::Broken(gap) = self.origin { Some(gap) } else { None }
     }
 
+    pub(crate) fn is_silence(&self) -> bool {
+        self.origin == Origin::Silence
+    }
+
     pub fn is_superseded(&self) -> bool {
         self.origin == Origin::Superseded
     }
@@ -122,15 +131,26 @@ pub(crate) enum Failure<'a> {
 pub(crate) fn classify(failure: Failure<'_>) -> Error {
     const CHECK_LOGIN: &str = "Check the user name, the password and authSource in [mongodb]";
     let server = |code, message| classify(Failure::Server { code, message });
+    let first_of_many = |first: Option<_>| match first {
+        Some((code, message)) => server(code, message),
+        None => Error::retry("a majority of MongoDB's members did not confirm a write"),
+    };
     match failure {
         Failure::Driver(error) => match &*error.kind {
             ErrorKind::Command(error) => server(error.code, &error.message),
             ErrorKind::Write(WriteFailure::WriteError(error)) => server(error.code, &error.message),
             ErrorKind::Write(WriteFailure::WriteConcernError(error)) => server(error.code, &error.message),
-            ErrorKind::InsertMany(error) => match error.write_errors.iter().flatten().next() {
-                Some(error) => server(error.code, &error.message),
-                None => Error::retry("a majority of MongoDB's members did not confirm a write"),
-            },
+            ErrorKind::InsertMany(error) => {
+                first_of_many(error.write_errors.iter().flatten().next().map(|error| (error.code, &*error.message)))
+            }
+            ErrorKind::BulkWrite(error) => {
+                first_of_many(error.write_errors.values().next().map(|error| (error.code, &*error.message)))
+            }
+            ErrorKind::Transaction { message, .. } => Error::stop(message, "Correct the use of the session"),
+            // Their texts can hold anything.
+            ErrorKind::Custom(_) | ErrorKind::GridFs { .. } => {
+                Error::stop("the driver returned a custom or a GridFS error", "Handle it where it arises")
+            }
             ErrorKind::Authentication { .. } => Error::stop("MongoDB refused the login", CHECK_LOGIN),
             ErrorKind::InvalidTlsConfig { message, .. } => Error::stop(
                 format!("MongoDB's TLS files cannot be used: {message}"),

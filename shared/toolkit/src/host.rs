@@ -27,6 +27,9 @@ use crate::stream::Health;
 /// How long open requests get to finish at shutdown.
 const DRAIN: Duration = Duration::from_secs(15);
 
+/// The `tracing` target of who read or was refused what. No log level turns it off.
+pub const ACCESS_LOG: &str = "lastevent::access";
+
 /// The options that every command takes, for `#[command(flatten)]`.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
@@ -58,7 +61,8 @@ impl Options {
         // The drivers log frames and commands, which hold values and credentials.
         let drivers = ["lapin", "amq_protocol", "mongodb", "hyper", "rustls"]
             .map(|driver| (driver, tracing::level_filters::LevelFilter::OFF));
-        let filter = Targets::new().with_default(self.log_level).with_targets(drivers);
+        let filter =
+            Targets::new().with_default(self.log_level).with_targets(drivers).with_target(ACCESS_LOG, Level::INFO);
         let is_terminal = std::io::stderr().is_terminal();
         let layer =
             tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).with_ansi(is_terminal);

@@ -17,6 +17,7 @@ pub mod code {
     pub const UNAUTHORIZED: i32 = 13;
     pub const AUTHENTICATION_FAILED: i32 = 18;
     pub const NAMESPACE_EXISTS: i32 = 48;
+    pub const TIME_LIMIT: i32 = 50;
     pub const WRITE_CONFLICT: i32 = 112;
     pub const DOCUMENT_INVALID: i32 = 121;
     pub const NO_SUCH_TRANSACTION: i32 = 251;
@@ -34,6 +35,9 @@ pub mod code {
     /// invalid options and names, conflicting indexes, fatal stream errors, and oversized documents or fields of an event.
     pub const NEVER_PASSES: [i32; 16] = [2, 9, 14, 15, 20, 59, 66, 72, 73, 85, 86, 115, 280, 10334, 40573, 7182500];
 }
+
+/// Where the publisher keeps the messages that no queue took, and erasure looks for them.
+pub const PARKED: &str = "lastevent_parked";
 
 /// How long a server may stay silent before its connection is given up.
 pub const PATIENCE: Duration = Duration::from_secs(20);
@@ -56,9 +60,7 @@ pub async fn watched_for<T, E: Into<Error>>(
 ) -> Result<T> {
     match tokio::time::timeout(limit, work).await {
         Ok(result) => result.map_err(Into::into),
-        Err(_) => {
-            Err(Error::retry(format!("MongoDB gave no answer for {} s, as when it has no majority", limit.as_secs())))
-        }
+        Err(_) => Err(Error::silence(limit)),
     }
 }
 

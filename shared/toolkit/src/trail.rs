@@ -2,6 +2,8 @@
 
 mod ids;
 
+use std::ops::RangeInclusive;
+
 use bson::{Document, RawDocumentBuf, doc};
 use futures_util::Stream;
 use lastevent_core::Event;
@@ -30,6 +32,12 @@ pub struct Tip {
     pub hash: Hash,
 }
 
+impl Tip {
+    pub fn at(last: Option<&Entry>) -> Self {
+        last.map_or(Self { position: 0, hash: GENESIS }, |last| Self { position: last.position, hash: last.seal.hash })
+    }
+}
+
 /// One collection's trail. Every read sees only what a majority holds, so nothing read rolls back.
 #[derive(Clone, Debug)]
 pub struct Trail {
@@ -51,7 +59,7 @@ impl Trail {
         mongo::durable(&self.database, &self.name)
     }
 
-    /// The values of entries too large or too deep for one document: `{ _id, entityId, data }`.
+    /// The values of entries too large or too deep for one document: `{ _id, entityId, position, data }`.
     pub fn overflow(&self) -> mongodb::Collection<RawDocumentBuf> {
         mongo::durable(&self.database, &self.overflow_name())
     }
@@ -81,16 +89,13 @@ impl Trail {
         mongo::ensure_indexes(
             &self.database,
             &self.overflow_name(),
-            vec![doc! { "name": "entityId", "key": { "entityId": 1 } }],
+            ["entityId", "position"].map(|field| doc! { "name": field, "key": { field: 1 } }).into(),
         )
         .await
     }
 
     pub async fn tip(&self) -> Result<Tip> {
-        Ok(self
-            .last()
-            .await?
-            .map_or(Tip { position: 0, hash: GENESIS }, |last| Tip { position: last.position, hash: last.seal.hash }))
+        Ok(Tip::at(self.last().await?.as_ref()))
     }
 
     /// The last entry, without its values.
@@ -132,11 +137,6 @@ impl Trail {
         Ok(page)
     }
 
-    /// The next whole entries after `position`, in order.
-    pub async fn after(&self, position: i64) -> Result<Vec<Raw>> {
-        self.page_after(position, Document::new()).await
-    }
-
     /// All entries after `position` that match `filter`, in order, a page at a time.
     ///
     /// The next page is read while the caller works on this one.
@@ -176,7 +176,14 @@ impl Trail {
     /// got there first, this fails with a duplicate key.
     ///
     /// After any error some of the events may be stored. Read the trail from `tip` before going on.
-    pub async fn append<'e>(&self, mut tip: Tip, events: impl IntoIterator<Item = &'e Event>) -> Result<Tip> {
+    pub async fn append(&self, mut tip: Tip, events: &[&Event]) -> Result<Tip> {
+        for portion in Event::portions(events) {
+            tip = self.append_at_once(tip, portion).await?;
+        }
+        Ok(tip)
+    }
+
+    async fn append_at_once(&self, mut tip: Tip, events: &[&Event]) -> Result<Tip> {
         let (mut entries, mut chunks) = (Vec::new(), Vec::new());
         for event in events {
             let sealed = entry::seal(event, tip.position + 1, tip.hash, rand::random());
@@ -186,6 +193,7 @@ impl Trail {
                 chunk
                     .text("_id", chunk_id(&sealed.seal, index))
                     .value("entityId", event.entity_id.value())
+                    .int64("position", tip.position)
                     .binary("data", data);
                 chunks.push(chunk.finish());
             }
@@ -218,13 +226,24 @@ impl Trail {
         Ok(entry::with_overflow(stored, &overflow))
     }
 
+    /// Deletes the overflow stored for the positions, except that of the `kept` entries. It includes
+    /// what an append left when it failed before its entry was stored.
+    pub async fn drop_overflow(&self, positions: RangeInclusive<i64>, kept: &[Seal]) -> Result<()> {
+        let mut filter = doc! { "position": { "$gte": positions.start(), "$lte": positions.end() } };
+        if !kept.is_empty() {
+            let chunks = |seal| doc! { "_id": { "$gte": chunk_id(seal, 0), "$lte": chunk_id(seal, 999) } };
+            filter.insert("$nor", kept.iter().map(chunks).collect::<Vec<_>>());
+        }
+        mongo::watched(self.overflow().delete_many(filter)).await.map(drop)
+    }
+
     fn overflow_name(&self) -> String {
         format!("{}_overflow", self.name)
     }
 }
 
 /// The `_id` of an overflow chunk: the entry's `seal.values` in hex, a dot and the chunk's number.
-pub fn chunk_id(seal: &Seal, index: usize) -> String {
+fn chunk_id(seal: &Seal, index: usize) -> String {
     format!("{}.{index}", const_hex::encode(seal.values))
 }
 

@@ -158,6 +158,26 @@ async fn each_field_follows_its_own_effective_dates() {
 }
 
 #[tokio::test]
+async fn a_delete_ends_what_was_dated_after_it() {
+    let world = audited("").await;
+    command(&world, "c-1", 1, doc! { "city": "Sofia" }, doc! {}).await;
+    command(&world, "c-1", 2, doc! { "city": "Graz" }, on("2900-01-01")).await;
+    world.customers().delete_one(doc! {}).await.unwrap();
+    command(&world, "c-1", 1, doc! { "city": "Linz" }, doc! {}).await;
+    let (_auditor, server) = tokio::join!(world.start("audit"), Server::start(&world));
+    world.trail(4).await;
+
+    for (position, expected) in [(2, "Graz"), (3, "deleted"), (4, "Linz")] {
+        assert_eq!(
+            server.field("c-1", &format!("effectiveAt=2999-01-01&position={position}"), "/city").await,
+            expected
+        );
+    }
+    assert_eq!(world.run(&["entry", "customers", "3", "--json"]).await.json(), server.get("entries/3").await);
+    assert_eq!(server.positions("entries?type=customer.Changed").await, [2], "as copied from a message");
+}
+
+#[tokio::test]
 async fn what_a_gap_hides_is_unknown() {
     let world = audited("").await;
     let (_auditor, server) = tokio::join!(world.start("audit"), Server::start(&world));

@@ -78,7 +78,7 @@ async fn a_database_is_restored_into_a_new_deployment() {
     world.configure("");
 
     let (messages, trail) = resume(&world, &mut queue).await;
-    assert_eq!(messages, ["Gap replaced"]);
+    assert_eq!(messages, ["Gap historyLost"]);
     assert_eq!(trail, ["Registered 0", "Registered 1", "Gap replaced", "Baseline 0", "Baseline 1"]);
 }
 

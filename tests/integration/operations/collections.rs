@@ -56,6 +56,29 @@ async fn b06_the_rest_goes_on_after_a_collection_and_a_filter_leave_the_config()
     assert!(world.run(&["forget", "audit", "customers"]).await.failure().contains("is running this stream"));
 }
 
+#[tokio::test]
+async fn a_stream_that_is_only_waiting_is_not_retired() {
+    let world = World::new().await;
+    world.setup().await;
+    assert!(world.run(&["forget", "publish", "customers"]).await.failure().contains("still publishes"));
+
+    let config = std::fs::read_to_string(world.config_path()).unwrap();
+    let (before, rest) = config.split_once("[rabbitmq]").unwrap();
+    std::fs::write(world.config_path(), [before, &rest[rest.find("[[collection]]").unwrap()..]].concat()).unwrap();
+    assert!(!world.run(&["doctor"]).await.success().contains("forget"));
+}
+
+#[tokio::test]
+async fn b07_a_worker_that_starts_after_a_drop_records_it_and_creates_nothing() {
+    let world = World::new().await;
+    world.setup().await;
+    world.customers().drop().await.unwrap();
+
+    let _workers = world.start_workers().await;
+    both_stopped(&world).await;
+    assert!(collection_info(&world.database, "customers").await.unwrap().is_none());
+}
+
 /// Lets `replace` leave entity 1 of 0 and 1 in a new `customers`. `more` is config for a shared cursor.
 async fn survives(more: &str, cause: &str, replace: impl AsyncFnOnce(&World<'_>)) {
     let world = World::new().await;

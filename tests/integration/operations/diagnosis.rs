@@ -26,7 +26,10 @@ async fn status_shows_healthy_streams_and_then_what_needs_attention() {
     let _queue = world.queue("#").await;
     assert_eq!(
         report(&world, "status").await.1["findings"],
-        json!(["No stream follows customers. Run `lastevent setup`."])
+        json!(
+            ["publish", "audit"]
+                .map(|worker| format!("{worker}/customers has no starting position. Run `lastevent setup`."))
+        )
     );
     let [publisher, auditor] = world.start_workers().await;
     register(&world.customers(), 0..2).await;

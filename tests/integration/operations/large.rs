@@ -125,3 +125,25 @@ async fn the_deepest_document_is_whole_in_the_trail_and_on_the_bus() {
         (Some(&2.into()), &path.clone().into())
     );
 }
+
+#[tokio::test]
+async fn many_events_on_a_large_entity_are_not_all_in_memory_at_once() {
+    const EVENTS: usize = 300;
+    let mongo = own_server().await;
+    let world = World::on(&mongo, shared_rabbit().await).await;
+    let (mut queue, workers) = (world.queue("customer.Last").await, world.start_workers().await);
+    let events = [vec!["Earlier"; EVENTS - 1], vec!["Last"]].concat();
+    let entity =
+        doc! { "_id": 0, "bytes": bson::Binary { subtype: 0.into(), bytes: vec![0; 1 << 20] }, "lastEvent": events };
+    world.customers().insert_one(entity).await.unwrap();
+
+    assert_eq!(message_summary(&[queue.next().await]), ["Last 0"]);
+    world.caught_up("audit").await;
+    let trail = world.database.collection::<Document>("customers_audit");
+    for (operation, count) in [("insert", 1), ("update", EVENTS - 1)] {
+        assert_eq!(trail.count_documents(doc! { "operation": operation }).await.unwrap() as usize, count);
+    }
+    for worker in workers {
+        assert!(worker.peak_memory_mb().unwrap() < EVENTS as f64);
+    }
+}

@@ -1,6 +1,7 @@
 //! An oplog that rolls over.
 
 use lastevent::core::{ClusterTime, Gap};
+use lastevent::stream::Checkpoints;
 use lastevent_stack::Mongo;
 use lastevent_tests::shared_rabbit;
 
@@ -91,4 +92,36 @@ async fn b03_lost_history_is_warned_of_then_stops_the_stream_until_resync() {
     let trail = sound_trail(&world).await;
     assert_eq!(summary(&trail[3..]), ["Gap historyLost", "Baseline 0", "Baseline 2", "Gone 1"]);
     assert_eq!(trail[4].event.version, Some(2));
+}
+
+#[tokio::test]
+async fn a_checkpoint_from_before_a_new_oplog_is_a_gap() {
+    let mongo = Mongo::start().await.unwrap();
+    let world = World::on(&mongo, shared_rabbit().await).await;
+    let mut queue = world.queue("#").await;
+    world.setup().await;
+    // As when data files are restored into a new replica set.
+    let long_ago = doc! { "$set": { "progress.position.time": bson::Timestamp { time: 1_000_000, increment: 1 } } };
+    world.database.collection::<Document>(Checkpoints::COLLECTION).update_many(doc! {}, long_ago).await.unwrap();
+
+    let _workers = world.start_workers().await;
+    both_stopped(&world).await;
+    assert_eq!(message_summary(&[queue.next().await]), ["Gap historyLost"]);
+    assert_eq!(world.trail(1).await[0].get_str("operation").unwrap(), "gap");
+}
+
+#[tokio::test]
+async fn a_scan_that_outlasts_the_watchdog_still_ends() {
+    let mongo = Mongo::start().await.unwrap();
+    let world = World::on(&mongo, shared_rabbit().await).await;
+    let (mut queue, admin) = (world.queue("#").await, world.database.client().database("admin"));
+    let publisher = world.start("publish").await;
+    world.caught_up("publish").await;
+
+    let scan_ms = lastevent::mongo::PATIENCE.as_millis() as i64 + 2000;
+    let slow = doc! { "failCommands": ["getMore", "aggregate"], "namespace": format!("{}.customers", world.name), "blockConnection": true, "blockTimeMS": scan_ms };
+    admin.run_command(doc! { "configureFailPoint": "failCommand", "mode": "alwaysOn", "data": slow }).await.unwrap();
+    publisher.reports("no answer for 20 s").await;
+    register(&world.customers(), 0..1).await;
+    assert_eq!(message_summary(&[queue.next().await]), ["Registered 0"]);
 }

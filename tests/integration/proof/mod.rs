@@ -102,7 +102,7 @@ async fn reseal(world: &World<'_>, stored: &RawDocumentBuf, previous: Option<[u8
     entry.event.actor = Some("u-99".into());
     entries(world).delete_one(doc! { "_id": entry.position }).await.unwrap();
     let before = Tip { position: entry.position - 1, hash: previous.unwrap_or(entry.seal.previous) };
-    trail.append(before, [&entry.event]).await.unwrap().hash
+    trail.append(before, &[&entry.event]).await.unwrap().hash
 }
 
 fn strip_values() -> Document {

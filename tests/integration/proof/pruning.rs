@@ -126,6 +126,8 @@ async fn an_interrupted_prune_is_not_tampering_and_finishes_when_run_again() {
     write(&world, "c-1", 2, "Example Ltd").await;
     write(&world, "c-1", 3, "Example GmbH").await;
     audit(&world, 3).await;
+    let left_by_failed_append = doc! { "_id": "0.0", "entityId": "c-1", "position": 3_i64, "data": "Outdated" };
+    trail(&world).overflow().clone_with_type().insert_one(left_by_failed_append).await.unwrap();
     let before = pause(&world).await;
     let arguments = ["prune", "customers", "--before", &before];
 

@@ -127,3 +127,15 @@ async fn c4_a_dumped_and_restored_trail_verifies() {
     trail(&restored).overflow().delete_one(doc! {}).await.unwrap();
     assert_eq!(first_finding(&verify(&restored, &[]).await), ("altered", 2));
 }
+
+#[tokio::test]
+async fn a_trail_that_is_gone_does_not_pass() {
+    let world = World::new().await;
+    assert!(world.run(&["verify", "customers"]).await.failure().contains("holds no trail"));
+    world.setup().await;
+    verify_green(&world, &[]).await;
+    write(&world, "c-1", 1, "Example Ltd").await;
+    audit(&world, 1).await;
+    trail(&world).entries().drop().await.unwrap();
+    assert_eq!(first_finding(&verify(&world, &[]).await), ("missing", 1));
+}

@@ -84,3 +84,32 @@ async fn a_document_that_does_not_fit_is_a_defect_that_quotes_no_value() {
         "{error}"
     );
 }
+
+#[tokio::test]
+async fn a_document_that_an_index_cannot_take_is_invalid_and_no_outage() {
+    let world = World::new().await;
+    let store: Store<Account> = Store::open(&world.database).await.unwrap();
+    let places = doc! { "name": "places", "key": { "owner": "2dsphere" } };
+    lastevent::mongo::ensure_indexes(&world.database, "customers", vec![places]).await.unwrap();
+    assert_eq!(brief(&store.execute(&open(), Request::to("a", "no place".into())).await), Err("invalid"));
+}
+
+#[tokio::test]
+async fn a_numeric_id_is_found_whatever_its_stored_type() {
+    #[derive(Serialize, Deserialize)]
+    struct Numbered {}
+    impl Entity for Numbered {
+        type Event = AccountEvent;
+        const COLLECTION: &'static str = "customers";
+
+        fn parse_id(id: &str) -> Option<bson::Bson> {
+            id.parse::<i64>().ok().map(Into::into)
+        }
+    }
+    let world = World::new().await;
+    world.customers().insert_one(doc! { "_id": 7 }).await.unwrap();
+    let touch = Command::update("touch", |_: &mut Numbered, (), _| Ok(AccountEvent::CardsChanged.into()));
+    let store = Store::open(&world.database).await.unwrap();
+    assert_eq!(brief(&store.execute(&touch, Request::to("7", ())).await), Ok(1));
+    assert_eq!(world.customers().find_one(doc! {}).await.unwrap().unwrap().get_i32("_id").unwrap(), 7);
+}

@@ -13,6 +13,8 @@ use lastevent::bson::doc;
 use lastevent::config::Collection;
 use lastevent::core::raw::Value;
 use lastevent::mongodb::Database;
+use lastevent::stream::Checkpoints;
+use lastevent::trail::AUDIT_WORKER;
 use lastevent::{Error, Result, Trail};
 
 use self::chain::Chain;
@@ -61,6 +63,9 @@ pub async fn verify(
             break report;
         }
     };
+    if report.entries == 0 && report.ok && was_written(database, collection).await? {
+        report.add(Kind::Missing, Some(1), "the trail is empty, although the audit worker has written to it".into());
+    }
     // Queries by hand would find these, although no scan by position does. Other types sort around the numbers.
     for direction in [1, -1] {
         let end = trail.find(1, doc! { "sort": { "_id": direction }, "projection": { "_id": 1 } }).await?;
@@ -73,6 +78,16 @@ pub async fn verify(
         live::compare(&trail, collection, &mut report, &mut progress).await?;
     }
     Ok(report)
+}
+
+/// Whether the audit worker's checkpoint names an entry. With no checkpoint either, there is no trail to check.
+async fn was_written(database: &Database, collection: &Collection) -> Result<bool> {
+    let auditor = doc! { "worker": AUDIT_WORKER, "collection": &collection.name };
+    let checkpoint = Checkpoints::new(database).find(auditor).await?.pop().ok_or_else(|| {
+        let cause = format!("{}.{} holds no trail", database.name(), collection.trail);
+        Error::stop(cause, "Check the database and the trail in the config, or run `lastevent setup`")
+    })?;
+    Ok(checkpoint.progress.note.is_some_and(|note| note.get_i64("position").is_ok_and(|position| position > 0)))
 }
 
 /// `None` if a prune began meanwhile, which changes what the older part should hold.

@@ -14,7 +14,10 @@ const RUN_SETUP: &str = "Run `lastevent setup`";
 
 pub(super) async fn images(database: &Database, collection: &Collection) -> Result<Passed> {
     match mongo::collection_info(database, &collection.name).await? {
-        None => Err(Error::stop("the collection does not exist", "Check its name, or run `lastevent setup`")),
+        None => Err(Error::stop(
+            "the collection does not exist",
+            "Check its name, or run `lastevent setup`; after a drop, `lastevent resync`",
+        )),
         Some(info) if !info.keeps_images => {
             Err(Error::stop("pre-images are off, so every update and delete becomes a gap", RUN_SETUP))
         }

@@ -6,13 +6,13 @@ mod server;
 
 use std::process::ExitCode;
 
-use lastevent::config::Collection;
 use lastevent::mongodb::Database;
 use lastevent::{Config, Result};
 use lastevent_publisher::Broker;
 use serde::Serialize;
 
 use crate::output;
+use crate::worker::Worker;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,30 +22,6 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Worker {
-    Publish,
-    Audit,
-}
-
-impl Worker {
-    const ALL: [Self; 2] = [Self::Publish, Self::Audit];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Publish => lastevent_publisher::WORKER,
-            Self::Audit => lastevent_auditor::WORKER,
-        }
-    }
-
-    fn follows(self, config: &Config, collection: &Collection) -> bool {
-        match self {
-            Self::Publish => collection.publish && config.rabbitmq.is_some(),
-            Self::Audit => collection.audit,
-        }
-    }
 }
 
 /// What a check found, unless it failed.
@@ -110,7 +86,7 @@ impl Report {
         }
         self.add("oplog", "", server::oplog(database).await);
         self.add("image expiry", "", server::image_expiry(database).await);
-        self.add("retired streams", "", server::retired_streams(config, database).await);
+        self.add("retired streams", "", server::retired_streams(config, database, workers).await);
         for entities in &config.collections {
             let name = &entities.name;
             let followers: Vec<_> = workers.iter().filter(|worker| worker.follows(config, entities)).collect();

@@ -6,7 +6,7 @@ use lastevent::mongo::watched;
 use lastevent::mongodb::Database;
 use lastevent::stream::{Checkpoints, Leases};
 use lastevent::{Config, Error, Result, Trail};
-use lastevent_publisher::parked::{DROPPED, PARKED};
+use lastevent_publisher::parked::DROPPED;
 use serde::Deserialize;
 
 use super::{Passed, Worker};
@@ -89,7 +89,7 @@ fn needs(config: &Config, database: &Database, worker: Worker) -> Vec<(String, &
         }
     }
     if worker == Worker::Publish && !followed.is_empty() {
-        need(PARKED, &["find", "insert"]);
+        need(lastevent::mongo::PARKED, &["find", "insert"]);
         if followed.iter().any(|collection| collection.unroutable == Unroutable::Drop) {
             need(DROPPED, &["insert", "update"]);
         }

@@ -51,14 +51,19 @@ pub(super) async fn image_expiry(database: &Database) -> Result<Passed> {
 }
 
 /// Streams that nobody runs and that this config would not start.
-pub(super) async fn retired_streams(config: &Config, database: &Database) -> Result<Passed> {
-    let is_named = |stream: &StreamStatus| {
-        let worker = Worker::ALL.into_iter().find(|worker| worker.name() == stream.worker);
-        // The config does not list projections, only their collections.
-        config.collection(&stream.collection).is_ok_and(|named| worker.is_none_or(|it| it.follows(config, named)))
+pub(super) async fn retired_streams(config: &Config, database: &Database, workers: &[Worker]) -> Result<Passed> {
+    let is_retired = |stream: &StreamStatus| {
+        let named = config.collection(&stream.collection).ok();
+        match workers.iter().find(|worker| worker.name() == stream.worker) {
+            // A config without [rabbitmq] may be another role's, so that does not retire the publisher.
+            Some(Worker::Publish) => !named.is_some_and(|named| named.publish),
+            Some(Worker::Audit) => !named.is_some_and(|named| named.audit),
+            // The config does not list projections, only their collections.
+            None => workers == Worker::ALL && named.is_none(),
+        }
     };
     let streams = Status::read(database).await?.streams;
-    let retired = streams.iter().filter(|stream| stream.owner.is_none() && !is_named(stream));
+    let retired = streams.iter().filter(|stream| stream.owner.is_none() && is_retired(stream));
     let mut commands: Vec<_> =
         retired.map(|stream| format!("`lastevent forget {} {}`", stream.worker, stream.collection)).collect();
     commands.dedup();

@@ -87,7 +87,7 @@ impl Sample {
         let is_secret = !is_harmless && names::looks_secret(pointer, name);
         let parent_length = pointer.len();
         // A key that a pattern cannot spell is matched by the wildcard.
-        let can_be_spelled = !name.is_empty() && name.trim() == name && !name.contains('*');
+        let can_be_spelled = !name.is_empty() && name.trim() == name && !name.contains(['*', '.']);
         paths::push_key(pointer, if can_be_spelled { name.as_bytes() } else { b"*" });
         if is_secret && Secrets::new(&[&*pointer], &StampNames::default()).is_ok() {
             insert_bounded(&mut self.secrets, pointer.clone());

@@ -13,6 +13,7 @@ use lastevent::{Result, mongo};
 use lastevent_publisher::parked::{Parking, Unsubscribed};
 use serde::Serialize;
 
+use crate::worker::Worker;
 use crate::{Context, output};
 use stamps::Stamps;
 
@@ -60,9 +61,12 @@ impl Report {
         }
 
         let mut findings: Vec<_> = status.streams.iter().filter_map(trouble).collect();
-        for collection in config.collections.iter().filter(|collection| collection.publish || collection.audit) {
-            if !status.streams.iter().any(|stream| stream.collection == collection.name) {
-                findings.push(format!("No stream follows {}. Run `lastevent setup`.", collection.name));
+        for collection in &config.collections {
+            for worker in Worker::ALL.into_iter().filter(|worker| worker.follows(config, collection)) {
+                let (worker, name) = (worker.name(), &collection.name);
+                if !status.streams.iter().any(|stream| stream.worker == worker && stream.collection == *name) {
+                    findings.push(format!("{worker}/{name} has no starting position. Run `lastevent setup`."));
+                }
             }
         }
         findings.extend(status.warnings.iter().cloned());

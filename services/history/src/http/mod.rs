@@ -16,10 +16,10 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use lastevent::host::Host;
+use lastevent::host::{ACCESS_LOG, Host};
 use lastevent::http::{Access, Caller, Problem, Right};
 use lastevent::mongodb::Database;
-use lastevent::{Config, Error};
+use lastevent::{Config, Error, Trail};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
@@ -48,11 +48,14 @@ struct Audited {
 
 /// Serves the API and the console until the host is told to stop.
 pub async fn serve(config: &Config, database: &Database, host: &Host, address: SocketAddr) -> lastevent::Result<()> {
-    if !config.collections.iter().any(|collection| collection.audit) {
+    let Some(audited) = config.collections.iter().find(|collection| collection.audit) else {
         return Err(Error::stop("the config has no audited collection to serve", "Add a [[collection]]"));
-    }
+    };
     let access = Access::new(&config.auth)?;
     let listener = access.bind(address).await?;
+    // A wrong login must end a rollout, not fail each request.
+    let trail = Trail::new(database, audited);
+    let Some(_) = host.outlast_outages(|| trail.tip()).await? else { return Ok(()) };
     let api = access.protect(router(config, database, host.shutdown()));
     host.serve(listener, api.merge(crate::console::routes())).await
 }
@@ -115,7 +118,7 @@ impl FromRequestParts<Arc<Server>> for Read {
         let audited = audited.ok_or_else(|| Problem::not_found("there is no such trail: /v1 lists them"))?;
         // The route's pattern, since an id or a filter can be personal data.
         let route = parts.extensions.get::<MatchedPath>().map(MatchedPath::as_str);
-        tracing::info!(caller = caller.name(), collection, route, "read");
+        tracing::info!(target: ACCESS_LOG, caller = caller.name(), collection, route, "read");
         Ok(Self { audited, key, uri: parts.uri.clone() })
     }
 }

@@ -64,6 +64,7 @@ async fn streams(State(server): State<Arc<Server>>, caller: Caller) -> Answer<Js
         // They name streams too.
         status.warnings.clear();
     }
+    status.oplog_window_seconds.take_if(|_| status.streams.is_empty());
     Ok(Json(status))
 }
 

@@ -118,16 +118,7 @@ impl Settings {
             return Err(Error::stop("the name or the trail cannot be used", remedy));
         }
         let partitions = self.partitions.unwrap_or(1);
-        if !(1..=MAX_PARTITIONS).contains(&partitions) {
-            return Err(Error::stop(
-                format!("partitions is {partitions}"),
-                format!("Choose from 1 to {MAX_PARTITIONS}"),
-            ));
-        }
-        let entity = self.entity.unwrap_or_else(|| self.name.clone());
-        let prefix = format!("{entity}.");
-        // People copy the type from a message, where it has the prefix.
-        let unprefixed = |name: String| name.strip_prefix(&prefix).map_or(name.clone(), String::from);
+        check_partitions(partitions)?;
         let numbered = self.event_types.into_iter().map(|(number, name)| match number.parse() {
             Ok(number) => Ok((number, name)),
             Err(_) => Err(Error::stop(
@@ -136,6 +127,14 @@ impl Settings {
             )),
         });
         let bad_path = |key| move |error| Error::stop(error, format!("Correct it in {key}"));
+        let rules = Rules {
+            source: format!("/{database}/{}", self.name),
+            entity: self.entity.unwrap_or_else(|| self.name.clone()),
+            event_types: numbered.collect::<Result<_>>()?,
+            secrets: Secrets::new(&self.secret, &self.stamp).map_err(bad_path("secret"))?,
+            stamp: self.stamp,
+            json: Json { legacy_uuid: self.legacy_uuid },
+        };
         Ok(Collection {
             trail,
             publish: self.publish.unwrap_or(true),
@@ -149,16 +148,16 @@ impl Settings {
                 .map(|fields| Fields::new(&fields))
                 .transpose()
                 .map_err(bad_path("publish_fields"))?,
-            publish_types: self.publish_types.map(|types| types.into_iter().map(unprefixed).collect()),
-            rules: Arc::new(Rules {
-                source: format!("/{database}/{}", self.name),
-                entity,
-                event_types: numbered.collect::<Result<_>>()?,
-                secrets: Secrets::new(&self.secret, &self.stamp).map_err(bad_path("secret"))?,
-                stamp: self.stamp,
-                json: Json { legacy_uuid: self.legacy_uuid },
-            }),
+            publish_types: self
+                .publish_types
+                .map(|types| types.iter().map(|name| rules.bare_type(name).into()).collect()),
+            rules: Arc::new(rules),
             name: self.name,
         })
     }
+}
+
+pub(crate) fn check_partitions(partitions: usize) -> Result<()> {
+    let refusal = || Error::stop(format!("partitions is {partitions}"), format!("Choose from 1 to {MAX_PARTITIONS}"));
+    (1..=MAX_PARTITIONS).contains(&partitions).then_some(()).ok_or_else(refusal)
 }

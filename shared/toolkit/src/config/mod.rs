@@ -14,6 +14,7 @@ use serde::Deserialize;
 
 pub use self::auth::{Auth, Jwt, Rights, Role, Token};
 pub use self::collection::Collection;
+pub(crate) use self::collection::check_partitions;
 pub use self::mongodb::MongoDb;
 pub use self::proof::{Heads, Proof};
 pub use self::rabbitmq::{RabbitMq, Unroutable};

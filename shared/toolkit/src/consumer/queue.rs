@@ -1,12 +1,18 @@
 //! A consumer's queue, its bindings and its dead-letter queue.
 
-use lapin::Connection;
+use std::convert::Infallible;
+use std::time::Duration;
+
 use lapin::options::{QueueBindOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
+use lapin::{Channel, Connection};
+use tokio::time::sleep;
 
 use crate::amqp::{self, watched};
 use crate::config::RabbitMq;
 use crate::error::{Error, Result};
+
+const REBIND_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub(super) struct Queue {
@@ -54,11 +60,33 @@ impl Queue {
         for (name, arguments) in [(&dead_letters, lasting), (&self.name, ordered)] {
             watched(channel.queue_declare(amqp::name(name)?, QueueDeclareOptions::durable(), arguments)).await?;
         }
+        self.declare_bindings(&channel).await?;
+        Ok(connection)
+    }
+
+    /// Deleting the exchange takes the bindings with it, and the broker tells no consumer. This does not
+    /// declare it again: the publisher must wait until the other consumers can be bound too.
+    pub async fn stay_bound(&self, connection: &Connection) -> Infallible {
+        loop {
+            let binding = async {
+                let channel = watched(connection.create_channel()).await?;
+                loop {
+                    self.declare_bindings(&channel).await?;
+                    sleep(REBIND_INTERVAL).await;
+                }
+            };
+            let Err(error): Result<Infallible> = binding.await;
+            tracing::warn!(queue = self.name, "cannot renew the bindings: {error}");
+            sleep(REBIND_INTERVAL).await;
+        }
+    }
+
+    async fn declare_bindings(&self, channel: &Channel) -> Result<()> {
         for key in &self.routing_keys {
             let (queue, exchange) = (amqp::name(&self.name)?, amqp::name(&self.rabbitmq.exchange)?);
             let options = QueueBindOptions::default();
             watched(channel.queue_bind(queue, exchange, amqp::name(key)?, options, FieldTable::default())).await?;
         }
-        Ok(connection)
+        Ok(())
     }
 }

@@ -21,7 +21,7 @@ use crate::trace::Span;
 
 pub(super) struct Subscription<'a> {
     consumer: &'a Consumer,
-    connection: Connection,
+    connection: Arc<Connection>,
     deliveries: lapin::Consumer,
     prefetch: u16,
 }
@@ -37,7 +37,7 @@ impl<'a> Subscription<'a> {
         let deliveries = watched(channel.basic_consume(queue, "".into(), options, FieldTable::default())).await?;
         // Counters start at zero, so that alerts see their first increase.
         lane::OUTCOMES.into_iter().for_each(|outcome| consumer.count(outcome, 0));
-        Ok(Self { consumer, connection, deliveries, prefetch })
+        Ok(Self { consumer, connection: Arc::new(connection), deliveries, prefetch })
     }
 
     /// Handles messages until `stop` or the end of the connection. What is left goes back to the queue.
@@ -53,10 +53,15 @@ impl<'a> Subscription<'a> {
             senders.push(sender);
             lanes.push(Lane::new(consumer, number).run(jobs, handler, &end));
         }
+        let connection = self.connection.clone();
         let dealing = async {
-            let outcome = end.run_until_cancelled(self.deal(&senders)).await;
+            let outcome = tokio::select! {
+                () = end.cancelled() => Ok(()),
+                dealt = self.deal(&senders) => dealt,
+                never = consumer.queue.stay_bound(&connection) => match never {},
+            };
             end.cancel();
-            outcome.unwrap_or(Ok(()))
+            outcome
         };
         let (outcome, _) = tokio::join!(dealing, join_all(lanes));
         // Closing returns the unfinished messages before the next replica becomes active. Cancelling

@@ -19,6 +19,7 @@ use super::Problem;
 use super::jwt::Verifier;
 use crate::config::{Auth, Rights, Role, secret_from};
 use crate::error::{Error, Result};
+use crate::host::ACCESS_LOG;
 
 const MIN_TOKEN_BYTES: usize = 16;
 
@@ -72,7 +73,7 @@ impl Caller {
         if self.may(right, collection) {
             return Ok(());
         }
-        tracing::warn!(caller = self.name(), ?right, collection, "denied");
+        tracing::warn!(target: ACCESS_LOG, caller = self.name(), ?right, collection, "denied");
         let right = format!("{right:?}").to_lowercase();
         Err(Problem::new(
             StatusCode::FORBIDDEN,
@@ -151,7 +152,7 @@ impl Access {
             async |State(access): State<Self>, mut request: Request, next: Next| {
                 let caller = access.identify(request.headers()).await.inspect_err(|problem| {
                     let cause = problem.detail();
-                    tracing::warn!(method = %request.method(), cause, "request refused");
+                    tracing::warn!(target: ACCESS_LOG, method = %request.method(), cause, "request refused");
                 })?;
                 request.extensions_mut().insert(caller);
                 Ok::<Response, Problem>(next.run(request).await)

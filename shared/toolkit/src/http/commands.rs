@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::{Caller, OpenApi, Problem, Right, body};
+use crate::host::ACCESS_LOG;
 use crate::projection::ConsistencyToken;
 use crate::store::{Command, CommandKind, Entity, Expected, Outcome, Request, Store};
 
@@ -54,22 +55,19 @@ impl<E: Entity, I: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'st
         body: Body,
     ) -> Result<Response, Problem> {
         caller.require(Right::Command, E::COLLECTION)?;
-        let (id, input) = (path?.0.id, body::read(&headers, body, route.max_body_bytes).await?);
-        let has_id = id.is_some();
-        let request = match id {
-            Some(id) => Request::to(id, input),
-            None => Request::with_new_id(input),
+        let has_id = path.as_ref().is_ok_and(|path| path.id.is_some());
+        let executing = async {
+            let (id, input) = (path?.0.id, body::read(&headers, body, route.max_body_bytes).await?);
+            let request = match id {
+                Some(id) => Request::to(id, input),
+                None => Request::with_new_id(input),
+            };
+            Ok(route.store.execute(&route.command, on_terms(request, &caller, &headers)?).await?)
         };
-        let outcome =
-            route.store.execute(&route.command, on_terms(request, &caller, &headers)?).await.inspect_err(|error| {
-                tracing::info!(
-                    caller = caller.name(),
-                    collection = E::COLLECTION,
-                    command = route.command.name(),
-                    outcome = error.code(),
-                    "command refused"
-                );
-            })?;
+        let outcome = executing.await.inspect_err(|problem: &Problem| {
+            let (collection, command, status) = (E::COLLECTION, route.command.name(), problem.status);
+            tracing::info!(target: ACCESS_LOG, caller = caller.name(), collection, command, status, "command refused");
+        })?;
 
         let kind = route.command.kind();
         let is_created = kind == CommandKind::Create && !outcome.events.is_empty();

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::error::{Action, Error};
+use crate::mongo::code;
 use crate::store::CommandError;
 
 /// An error response.
@@ -16,9 +17,9 @@ pub struct Problem {
     #[serde(rename = "type")]
     kind: String,
     title: &'static str,
-    status: u16,
+    pub(super) status: u16,
     /// The cause and the fix, for people.
-    detail: String,
+    pub(super) detail: String,
     /// The command's own code for a refusal, or the index for a duplicate.
     #[serde(skip_serializing_if = "Option::is_none")]
     code: Option<String>,
@@ -70,6 +71,9 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         tracing::error!("{error}");
         match error.action {
+            Action::Retry if error.server_code() == Some(code::TIME_LIMIT) => {
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, "too-slow", "the search took too long: narrow it")
+            }
             Action::Retry => {
                 let detail = "the database is unavailable: try again, a command with the same Idempotency-Key";
                 Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", detail)

@@ -11,6 +11,8 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use bson::{Bson, Document, RawDocumentBuf, doc};
+use lastevent_core::Json;
+use lastevent_core::raw::Value;
 use mongodb::Database;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -173,7 +175,13 @@ impl<E: Entity, View: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 
                 break;
             }
             bytes += cursor.current().as_bytes().len();
-            items.push(Versioned::read(cursor.current())?);
+            items.push(Versioned::read(cursor.current()).map_err(|error| {
+                // Not for the log, but without it the caller could not page past this document.
+                let id = Json::default().text(Value::from(cursor.current()).get("_id").unwrap_or(Value::NULL));
+                let mut problem = Problem::from(error);
+                problem.detail = format!("the entity {id} cannot be read; the service's log has the cause");
+                problem
+            })?);
         }
         Ok(([(header::CACHE_CONTROL, "private, no-cache")], axum::Json(Page { items, next })).into_response())
     }

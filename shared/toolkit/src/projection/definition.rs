@@ -16,7 +16,6 @@ use crate::stream::{Checkpoints, Health, Start, Worker};
 use crate::{Time, Trail, mongo};
 
 const MAX_NAME_BYTES: usize = 100;
-const MAX_PARTITIONS: usize = 256;
 const SWITCH_RETRY: Duration = Duration::from_secs(2);
 
 /// Keeps a read model in MongoDB up to date with one collection. Run any number of replicas.
@@ -149,11 +148,7 @@ impl Projection {
             let remedy = format!("Use up to {MAX_NAME_BYTES} letters, digits, _ and -, and a name of its own");
             return Err(Error::stop(format!("a projection cannot be called {name:?}"), remedy));
         }
-        if !(1..=MAX_PARTITIONS).contains(&self.partitions) {
-            let cause = format!("{name} has {} partitions", self.partitions);
-            return Err(Error::stop(cause, format!("Choose from 1 to {MAX_PARTITIONS}")));
-        }
-        Ok(())
+        crate::config::check_partitions(self.partitions).map_err(|error| error.during(name))
     }
 
     /// The source of a version that has run before, whose documents and checkpoints must both exist.

@@ -2,6 +2,7 @@
 
 use bson::RawDocumentBuf;
 use foldhash::{HashMap, HashSet};
+use lastevent_core::entity_key;
 use lastevent_core::raw::{OwnedValue, Value};
 
 use super::CommandKind;
@@ -32,8 +33,8 @@ pub(super) fn plan(
     entities: &[RawDocumentBuf],
     receipts: &[RawDocumentBuf],
 ) -> Result<Plan> {
-    let entities: HashMap<OwnedValue, Value<'_>> =
-        entities.iter().map(Value::from).filter_map(|entity| Some((entity.get("_id")?.into(), entity))).collect();
+    let entities: HashMap<_, _> =
+        entities.iter().map(Value::from).filter_map(|entity| Some((entity_key(entity.get("_id")?), entity))).collect();
     let receipts: HashMap<&[u8], Value<'_>> = receipts
         .iter()
         .map(Value::from)
@@ -55,7 +56,9 @@ pub(super) fn plan(
             plan.replies.push(None);
             continue;
         }
-        let current = written.map(|write| Value::from(&write.document)).or_else(|| entities.get(&job.id).copied());
+        let current = written
+            .map(|write| Value::from(&write.document))
+            .or_else(|| entities.get(&entity_key(job.id.value())).copied());
         let (reply, write) = match job.run(current.map(Stored)) {
             Ok((outcome, write)) => (Ok(outcome), write),
             Err(error) => (Err(error), None),

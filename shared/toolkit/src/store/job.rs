@@ -91,7 +91,9 @@ impl Job {
             return Ok((Outcome { command_id: current.and_then(Stored::command_id), ..outcome }, None));
         }
         (outcome.version, outcome.command_id) = (outcome.version + 1, Some(self.context.command_id.clone()));
-        let document = change.stamped(self.id.value(), current, &self.context, &self.options)?;
+        // A number keeps the type that it was stored with.
+        let id = current.and_then(|stored| stored.0.get("_id")).unwrap_or(self.id.value());
+        let document = change.stamped(id, current, &self.context, &self.options)?;
         Ok((outcome, Some(Write { kind: change.kind, document })))
     }
 

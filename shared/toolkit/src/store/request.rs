@@ -112,6 +112,8 @@ impl<I: Serialize> Request<I> {
             .map_err(|error| CommandError::Invalid(format!("the input is not valid JSON: {error}")))?;
         // A map's order is chance, and must not make a repeat look like another request.
         input.sort_all_objects();
-        Ok(Some(Key::new(&(collection, &self.options.actor, key), &(command, &self.id, &self.options.expected, input))))
+        // The key is stored only as a hash, so it salts the input, which may be a password.
+        let request = (key, command, &self.id, &self.options.expected, input);
+        Ok(Some(Key::new(&(collection, &self.options.actor, key), &request)))
     }
 }

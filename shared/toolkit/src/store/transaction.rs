@@ -188,6 +188,9 @@ fn rejection(failure: Value<'_>) -> CommandError {
         Some(code::DOCUMENT_INVALID) => {
             CommandError::Invalid("the collection's validator refuses the resulting document".into())
         }
+        Some(code) if !code::NOT_THE_REQUEST.contains(&code) => {
+            CommandError::Invalid(format!("MongoDB cannot store or index the resulting document (code {code})"))
+        }
         _ => CommandError::Unavailable(error),
     }
 }

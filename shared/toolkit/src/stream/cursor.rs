@@ -11,8 +11,8 @@ use std::time::Duration;
 use bson::doc;
 use foldhash::HashMap;
 use futures_util::StreamExt;
-use lastevent_core::ClusterTime;
 use lastevent_core::raw::{Value, Writer};
+use lastevent_core::{ClusterTime, Gap};
 use mongodb::Database;
 use mongodb::options::{ReadConcern, ReadPreference};
 use mongodb::raw_batch_cursor::RawBatchCursor;
@@ -20,8 +20,9 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::error::{Action, Result};
-use crate::mongo::{self, Raw, watched};
+use super::oplog::Oplog;
+use crate::error::{Action, Error, Result};
+use crate::mongo::{self, Raw, watched_for};
 
 const BATCH_SIZE: u32 = 1000;
 
@@ -56,6 +57,9 @@ struct Subscriber {
     last_delivery: Instant,
     /// Set after an error that retrying does not mend, which must not hold up other collections.
     is_isolated: bool,
+    /// How long to wait for a reply. The server is silent while it scans the oplog for a batch, however
+    /// long that takes, so this doubles each time it runs out, until the cursor has caught up.
+    patience: Duration,
 }
 
 /// A process's cursors. They close when the last clone is dropped.
@@ -85,6 +89,7 @@ impl Cursors {
             reopened: true,
             last_delivery: Instant::now(),
             is_isolated: false,
+            patience: mongo::PATIENCE,
         }]);
         receiver
     }
@@ -126,6 +131,10 @@ impl Shared {
     async fn serve(self, mut group: Vec<Subscriber>) {
         let Some(oldest) = group.iter().map(|subscriber| subscriber.from).min() else { return };
         if let Err(error) = self.read(&mut group, oldest).await {
+            if error.is_silence() {
+                let doubled = patience_of(&group) * 2;
+                group.iter_mut().for_each(|subscriber| subscriber.patience = doubled);
+            }
             if error.gap().is_some() {
                 // Only those furthest behind are known to have lost history.
                 let oldest = group.iter().map(|subscriber| subscriber.from).min();
@@ -150,17 +159,24 @@ impl Shared {
         names.sort_unstable();
         names.dedup();
         let is_isolated = group.iter().any(|subscriber| subscriber.is_isolated);
-        let mut cursor = open(&self.database, &names, from, is_isolated).await?;
+        let mut cursor = watched_for(patience_of(group), open(&self.database, &names, from, is_isolated)).await?;
+        // The server itself does not object if its oplog goes back to the founding of the set, as after a restore.
+        if Oplog::oldest(self.database.client()).await.is_some_and(|oldest| oldest > from) {
+            return Err(Error::broken(Gap::HistoryLost));
+        }
         let (mut fragments, mut merge) = (Fragments::default(), None::<watch::Receiver<()>>);
         while !group.is_empty() {
             let reply = tokio::select! {
-                reply = watched(async { cursor.next().await.transpose() }) => reply?,
+                reply = watched_for(patience_of(group), async { cursor.next().await.transpose() }) => reply?,
                 Some(_) = async { merge.as_mut()?.changed().await.ok() } => return Ok(()),
             };
             // The server ends a cursor after a drop or a rename, whose streams have been told.
             let Some(reply) = reply.map(Raw::from_batch) else { break };
             let documents = reply.cursor_documents();
             let is_full = documents.len() == BATCH_SIZE as usize || reply.as_bytes().len() > mongo::COMMAND_BYTES / 2;
+            if !is_full {
+                group.iter_mut().for_each(|subscriber| subscriber.patience = mongo::PATIENCE);
+            }
             merge = (!is_full && !is_isolated).then(|| merge.unwrap_or_else(|| self.merge.subscribe()));
             let token = reply.value().get("cursor").and_then(|cursor| cursor.get("postBatchResumeToken"));
             let frontier = token.and_then(ClusterTime::from_resume_token).unwrap_or(from);
@@ -215,6 +231,10 @@ impl Shared {
     }
 }
 
+fn patience_of(group: &[Subscriber]) -> Duration {
+    group.iter().map(|subscriber| subscriber.patience).max().unwrap_or(mongo::PATIENCE)
+}
+
 /// Opens a change stream on the collections. `lean` drops the list of updated fields wherever the
 /// images make it needless: that costs the server time, but the list alone can pass 16 MB.
 pub(super) async fn open(database: &Database, names: &[&str], from: ClusterTime, lean: bool) -> Result<RawBatchCursor> {
@@ -236,7 +256,7 @@ pub(super) async fn open(database: &Database, names: &[&str], from: ClusterTime,
     let collection = database.collection::<bson::Document>(names[0]);
     let aggregate = if names.len() > 1 { database.aggregate(pipeline) } else { collection.aggregate(pipeline) };
     let aggregate = aggregate.batch_size(BATCH_SIZE).max_await_time(MAX_AWAIT).read_concern(ReadConcern::majority());
-    watched(aggregate.selection_criteria(ReadPreference::Primary.into()).batch()).await
+    Ok(aggregate.selection_criteria(ReadPreference::Primary.into()).batch().await?)
 }
 
 /// Puts together a change that the server split because it is over 16 MB.

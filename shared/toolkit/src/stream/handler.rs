@@ -39,11 +39,6 @@ pub struct Batch<'a> {
 }
 
 impl Batch<'_> {
-    /// Where the stream stands once this batch is handled.
-    pub fn position(&self) -> Position {
-        self.progress.position
-    }
-
     /// Whether the events come from the trail, where a batch can end among one command's records.
     pub fn is_from_trail(&self) -> bool {
         self.progress.trail.is_some()

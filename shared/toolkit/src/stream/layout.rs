@@ -9,19 +9,15 @@ use super::checkpoint::{BaselineProgress, Checkpoint, Checkpoints, FORMAT, Notic
 use super::lease::Leases;
 use super::worker::{Followed, Start};
 use crate::error::{Error, Result};
-use crate::mongo::{self, watched};
+use crate::mongo::{self, code, watched};
 
 /// Makes the stored streams of one worker and collection match `followed`.
 pub(super) async fn ensure(database: &Database, worker: &str, followed: &Followed) -> Result<()> {
     let (checkpoints, collection) = (Checkpoints::new(database), followed.collection.name.as_str());
-    let uuid = match followed.start {
-        Start::Trail { .. } => mongo::collection_info(database, collection)
-            .await?
-            .map_or(bson::Uuid::from_bytes([0; 16]), |info| info.uuid),
-        _ => mongo::ensure_images(database, collection).await?.uuid,
-    };
     let ours = doc! { "worker": worker, "collection": collection };
-    if checkpoints.find(ours.clone()).await?.len() != followed.partitions {
+    let streams = checkpoints.find(ours.clone()).await?.len();
+    let uuid = prepare_collection(database, followed, streams == 0).await?;
+    if streams != followed.partitions {
         // Leases outlive a checkpoint that was lost. Starting from now then leaves a hole, which must be said.
         let has_run = !Leases::new(database).find(ours.clone()).await?.is_empty();
         let loss = (has_run && followed.start == Start::Now).then(|| Notice::gap(Gap::CheckpointLost));
@@ -33,6 +29,21 @@ pub(super) async fn ensure(database: &Database, worker: &str, followed: &Followe
         watched(replace(&checkpoints, ours, first)).await?;
     }
     ensure_leases(database, worker, followed).await
+}
+
+/// Turns on images where they are needed, and returns the collection's id, or zeros if there is none.
+///
+/// Only a new stream insists. One that has a place must run, to record what became of its collection.
+async fn prepare_collection(database: &Database, followed: &Followed, is_new: bool) -> Result<bson::Uuid> {
+    let (name, needs_images) = (&followed.collection.name, !matches!(followed.start, Start::Trail { .. }));
+    let found = mongo::collection_info(database, name).await?;
+    if needs_images && (is_new || found.is_some()) {
+        match mongo::ensure_images(database, name).await {
+            Err(error) if !is_new && error.server_code() == Some(code::UNAUTHORIZED) => tracing::warn!("{error}"),
+            ensured => return Ok(ensured?.uuid),
+        }
+    }
+    Ok(found.map_or(bson::Uuid::from_bytes([0; 16]), |info| info.uuid))
 }
 
 pub(super) async fn ensure_leases(database: &Database, worker: &str, followed: &Followed) -> Result<()> {

@@ -141,7 +141,7 @@ impl Worker {
     async fn check_access(&self) -> Result<()> {
         let now = mongo::cluster_time(&self.database).await?;
         for followed in self.followed.iter().filter(|followed| !matches!(followed.start, Start::Trail { .. })) {
-            cursor::open(&self.database, &[&followed.collection.name], now, false).await?;
+            mongo::watched(cursor::open(&self.database, &[&followed.collection.name], now, false)).await?;
         }
         let leases = super::Leases::new(&self.database);
         leases.renew(&self.replica, Vec::new()).await
