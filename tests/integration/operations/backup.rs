@@ -78,8 +78,11 @@ async fn a_database_is_restored_into_a_new_deployment() {
     world.configure("");
 
     let (messages, trail) = resume(&world, &mut queue).await;
-    assert_eq!(messages, ["Gap historyLost"]);
-    assert_eq!(trail, ["Registered 0", "Registered 1", "Gap replaced", "Baseline 0", "Baseline 1"]);
+    // An oplog that begins within the checkpoint's second can seem older than it. The collection's new id tells then.
+    let is_gap = |summary: &str| ["Gap historyLost", "Gap replaced"].contains(&summary);
+    assert!(matches!(&messages[..], [only] if is_gap(only)), "{messages:?}");
+    assert!(is_gap(&trail[2]), "{trail:?}");
+    assert_eq!([&trail[..2], &trail[3..]], [["Registered 0", "Registered 1"], ["Baseline 0", "Baseline 1"]]);
 }
 
 #[tokio::test]

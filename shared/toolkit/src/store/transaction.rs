@@ -109,7 +109,11 @@ impl Transaction<'_> {
         let mut command = Writer::new();
         command.text("find", collection).int32("batchSize", i32::MAX);
         command.document("filter", |filter| {
-            _ = filter.document("_id", |any| _ = any.values("$in", ids.iter().map(OwnedValue::value)))
+            filter.document("_id", |wanted| match &ids[..] {
+                // The server answers this without planning a query.
+                [only] => _ = wanted.value("$eq", only.value()),
+                _ => _ = wanted.values("$in", ids.iter().map(OwnedValue::value)),
+            });
         });
         let mut found = Vec::new();
         loop {
