@@ -166,7 +166,7 @@ fn describe(report: &Report) -> Vec<String> {
         )
     }));
     lines.extend(report.live.map(|live| {
-        format!("Documents compared: {}, of which the trail does not know {}", live.documents, live.unknown)
+        format!("Documents compared: {}; with no state in the trail to compare: {}", live.documents, live.unknown)
     }));
     lines.extend(report.findings.iter().map(|finding| format!("Finding: {}", finding.message)));
     lines.push(match (report.ok, report.first_bad_position, report.signed_through) {

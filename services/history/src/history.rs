@@ -24,7 +24,7 @@ pub enum Failure {
     Invalid(String),
     #[error("{0}")]
     NotFound(String),
-    #[error("the entries up to position {0} were pruned")]
+    #[error("the entries up to position {0} were pruned: ask for later ones")]
     Pruned(i64),
     #[error("the trail does not hold this entry, as after it was restored from a backup")]
     Diverged,

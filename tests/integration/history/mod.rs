@@ -3,6 +3,7 @@
 mod by_hand;
 mod export;
 mod feed;
+mod limits;
 mod search;
 mod times;
 

@@ -24,6 +24,13 @@ async fn holds_at(world: &World<'_>, cause: &str, write: impl Future<Output = ()
     assert!(position(world).await.time <= written);
 }
 
+async fn refusing_past(world: &World<'_>, length: i32) -> Queue {
+    let mut limits = FieldTable::default();
+    limits.insert("x-max-length".into(), AMQPValue::LongInt(length));
+    limits.insert("x-overflow".into(), AMQPValue::LongString("reject-publish".into()));
+    Queue::bind(world.rabbit, &world.name, &world.name, "#", limits).await
+}
+
 /// These share a broker because starting one is slow.
 #[tokio::test]
 async fn b13_b14_on_a_broker_of_their_own() {
@@ -83,10 +90,7 @@ async fn b13_a_memory_alarm_and_a_kill_mid_batch(world: &World<'_>) {
 #[tokio::test]
 async fn b13_a_full_queue_holds_the_stream_and_order_survives_its_nacks() {
     let world = World::new().await;
-    let mut limits = FieldTable::default();
-    limits.insert("x-max-length".into(), AMQPValue::LongInt(20));
-    limits.insert("x-overflow".into(), AMQPValue::LongString("reject-publish".into()));
-    let mut queue = Queue::bind(world.rabbit, &world.name, &world.name, "#", limits).await;
+    let mut queue = refusing_past(&world, 20).await;
     let _publisher = world.start("publish").await;
     let writes = async {
         register(&world.customers(), 0..10).await;
@@ -96,6 +100,21 @@ async fn b13_a_full_queue_holds_the_stream_and_order_survives_its_nacks() {
     };
     holds_at(&world, "Drain the queue that is full", writes).await;
     assert_versions(&queue.take(200).await, 10, 20);
+}
+
+#[tokio::test]
+async fn order_survives_nacks_across_a_backlogs_batches() {
+    let world = World::new().await;
+    let mut queue = refusing_past(&world, 2200).await;
+    world.setup().await;
+    // Each batch of 1,000 then has some entities of the one before it, and some others.
+    register(&world.customers(), 0..1500).await;
+    for version in 2..=5 {
+        change(&world.customers(), doc! {}, version).await;
+    }
+    let _publisher = world.start("publish").await;
+    stalled_by(&world, STREAM, "Drain the queue that is full").await;
+    assert_versions(&queue.take(7500).await, 1500, 5);
 }
 
 #[tokio::test]

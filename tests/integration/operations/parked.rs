@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 
-/// Every third entity gets a type that nobody subscribes to, all in one batch.
+/// Every third entity gets a type that nobody subscribes to.
 async fn write_mixed(world: &World<'_>, count: i32) {
     let event_type = |id| if id % 3 == 0 { "Unwanted" } else { "Registered" };
     world.customers().insert_many((0..count).map(|id| stamped(doc! { "_id": id }, event_type(id), 1))).await.unwrap();
@@ -18,6 +18,19 @@ fn subjects(events: &[Value]) -> Vec<i32> {
 
 async fn parked(world: &World<'_>, arguments: &[&str]) -> Value {
     world.run(&[&["parked", "--json", "--limit=1000"], arguments].concat()).await.json()
+}
+
+#[tokio::test]
+async fn each_batch_of_a_backlog_parks_its_own_events() {
+    let world = World::new().await;
+    let mut bound = world.queue("customer.Registered").await;
+    world.setup().await;
+    write_mixed(&world, 6000).await;
+    let _publisher = world.start("publish").await;
+    world.caught_up("publish").await;
+
+    assert_eq!(subjects(&bound.take(4000).await), Vec::from_iter((0..6000).filter(|id| id % 3 != 0)));
+    assert_eq!(report(&world, "status").await.1["parked"], 2000);
 }
 
 #[tokio::test]

@@ -139,3 +139,16 @@ async fn a_trail_that_is_gone_does_not_pass() {
     trail(&world).entries().drop().await.unwrap();
     assert_eq!(first_finding(&verify(&world, &[]).await), ("missing", 1));
 }
+
+#[tokio::test]
+async fn a_long_trail_is_checked_across_its_pages() {
+    let world = World::new().await;
+    lastevent_tests::seed_trail(&world.database, &world.config().collections[0], 5000).await.unwrap();
+    assert_eq!(verify_green(&world, &[]).await["entries"], 5000);
+
+    entries(&world).update_one(doc! { "_id": 4999 }, doc! { "$set": { "actor": "u-99" } }).await.unwrap();
+    assert_eq!(first_finding(&verify(&world, &[]).await), ("altered", 4999));
+    // The last entry of the first page, resealed: only the link from the next page shows it.
+    reseal(&world, &stored_entries(&world).await[1999], None).await;
+    assert_eq!(verify(&world, &[]).await["firstBadPosition"], 2000);
+}

@@ -112,6 +112,7 @@ impl From<PathRejection> for Problem {
 
 impl From<QueryRejection> for Problem {
     fn from(rejection: QueryRejection) -> Self {
-        Self::bad_request(rejection.body_text())
+        let cause = std::error::Error::source(&rejection).unwrap_or(&rejection);
+        Self::bad_request(format!("the query cannot be read: {cause}"))
     }
 }
