@@ -59,6 +59,8 @@ async fn main() -> Result<ExitCode> {
     eprintln!("seed {seed}");
     // A killed service leaves its transaction open, and by default that locks its entities for a minute.
     let mongo = Mongo::builder().three_nodes().arg("--setParameter=transactionLifetimeLimitSeconds=5");
+    // Room for a long run's data, so that a killed member replays its oplog without evicting.
+    let mongo = mongo.cache_gb(2.0);
     let (mongo, rabbit) = tokio::try_join!(mongo.start(), Rabbit::start())?;
     let system = System::start(&mongo, &rabbit).await?;
 
