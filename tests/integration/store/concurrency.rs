@@ -41,6 +41,26 @@ async fn commands_that_share_a_transaction_are_each_their_own_event() {
 }
 
 #[tokio::test]
+async fn each_entity_keeps_its_order_over_many_groups() {
+    const ENTITIES: i64 = 7;
+    let world = World::new().await;
+    let (store, open, deposit) = (store_with_account(&world).await, open(), deposit());
+    for id in 0..ENTITIES {
+        store.execute(&open, Request::to(id.to_string(), "u-42".into())).await.unwrap();
+    }
+    // Most go to one entity. Unconstrained, so that all are submitted in one poll, in this order.
+    let entities = Vec::from_iter((0..3000).map(|serial| if serial % 5 == 0 { serial % ENTITIES } else { 0 }));
+    let deposits = entities.iter().map(|id| store.execute(&deposit, Request::to(id.to_string(), 1)));
+    let outcomes = tokio::task::unconstrained(join_all(deposits)).await;
+
+    let mut versions = [1; ENTITIES as usize];
+    for (id, outcome) in entities.into_iter().zip(&outcomes) {
+        versions[id as usize] += 1;
+        assert_eq!(brief(outcome), Ok(versions[id as usize]));
+    }
+}
+
+#[tokio::test]
 async fn a_duplicate_a_refusal_or_a_panic_fails_that_command_alone() {
     let world = World::new().await;
     let store = store_with_account(&world).await;

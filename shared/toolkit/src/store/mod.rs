@@ -6,13 +6,13 @@ mod document;
 mod given;
 mod group;
 mod job;
-mod lane;
 mod outcome;
 pub mod receipt;
 mod request;
+mod retry;
+mod scheduler;
 mod transaction;
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use bson::Bson;
@@ -55,19 +55,16 @@ pub trait Entity: Serialize + DeserializeOwned + Send + Sync + 'static {
     }
 }
 
-/// While one lane waits for its commit, another fills and runs.
-const LANES: usize = 2;
-
 /// Runs commands on one collection. Clones share their transactions, so make one and clone it.
 pub struct Store<E> {
     target: Arc<Target>,
-    lanes: Arc<[mpsc::Sender<Job>]>,
+    jobs: mpsc::Sender<Job>,
     rule: Rule<E>,
 }
 
 impl<E> Clone for Store<E> {
     fn clone(&self) -> Self {
-        Self { target: self.target.clone(), lanes: self.lanes.clone(), rule: self.rule }
+        Self { target: self.target.clone(), jobs: self.jobs.clone(), rule: self.rule }
     }
 }
 
@@ -80,7 +77,7 @@ impl<E: Entity> Store<E> {
         // It starts at zero, so that a rate sees its first increase.
         metrics::counter!("lastevent_write_conflicts_total", "collection" => E::COLLECTION).increment(0);
         let target = Arc::new(Target { database: database.clone(), collection: E::COLLECTION });
-        Ok(Self { lanes: (0..LANES).map(|_| lane::spawn(target.clone())).collect(), target, rule: |_, _| true })
+        Ok(Self { jobs: scheduler::spawn(target.clone()), target, rule: |_, _| true })
     }
 
     /// Forbids every command on an entity for which `rule` is false. It sees the entity as the
@@ -126,7 +123,6 @@ impl<E: Entity> Store<E> {
         let stored_id = E::parse_id(&id).and_then(|id| OwnedValue::try_from(id).ok());
         let stored_id =
             stored_id.ok_or_else(|| CommandError::Invalid(format!("this is not a valid id for {}", E::COLLECTION)))?;
-        let lane = &self.lanes[foldhash::fast::FixedState::default().hash_one(&stored_id) as usize % LANES];
         let context = Context::new(id, options.actor.clone(), options.roles.clone());
         let decide = match command.prepare(input, &context).await {
             Err(error) if key.is_none() => return Err(error),
@@ -135,7 +131,7 @@ impl<E: Entity> Store<E> {
         };
         let (job, reply) = Job::new(stored_id, context, options, key, decide);
         let overloaded = || Error::retry(format!("{} has more commands waiting than it can run", E::COLLECTION));
-        lane.send_timeout(job, DEADLINE).await.map_err(|_| overloaded())?;
+        self.jobs.send_timeout(job, DEADLINE).await.map_err(|_| overloaded())?;
         reply.await.map_err(|_| Error::retry("the store is shutting down"))?
     }
 }
