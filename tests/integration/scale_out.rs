@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bson::{Document, doc};
-use futures_util::TryStreamExt;
+use bson::doc;
 use futures_util::future::join_all;
 use lastevent::stream::Leases;
 use lastevent_tests::oracle::{Evidence, Verdict};
@@ -98,15 +97,7 @@ async fn one_process_follows_100_collections_on_one_cursor() {
             }
         }
     };
-    let change_streams = async || {
-        let pipeline = [
-            doc! { "$currentOp": { "idleCursors": true } },
-            doc! { "$match": { "ns": { "$regex": format!("^{}\\.", world.name) }, "cursor.tailable": true } },
-            doc! { "$group": { "_id": "$cursor.cursorId" } },
-        ];
-        let cursors = world.database.client().database("admin").aggregate(pipeline).await.unwrap();
-        cursors.try_collect::<Vec<Document>>().await.unwrap()
-    };
+    let change_streams = async || Vec::from_iter(world.change_streams().await.into_keys());
 
     write_to_all(1).await;
     // A stream that stalls on a busy machine gets a cursor of its own for a moment, hence the retry.

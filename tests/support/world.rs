@@ -1,5 +1,6 @@
 //! One test's own database, exchange and config file.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -143,6 +144,19 @@ impl<'a> World<'a> {
         let has_enough = async || trail.count_documents(doc! {}).await.ok().filter(|found| *found >= count as u64);
         eventually(&format!("{count} entries in the trail of {collection}"), has_enough).await;
         trail.find(doc! {}).sort(doc! { "_id": 1 }).await.unwrap().try_collect().await.unwrap()
+    }
+
+    /// The ids of the change streams that are open on this database, and how many changes each has returned.
+    pub async fn change_streams(&self) -> BTreeMap<i64, i64> {
+        let pipeline = [
+            doc! { "$currentOp": { "idleCursors": true } },
+            doc! { "$match": { "ns": { "$regex": format!("^{}\\.", self.name) }, "cursor.tailable": true } },
+            doc! { "$replaceWith": "$cursor" },
+        ];
+        let cursors = self.database.client().database("admin").aggregate(pipeline).await.unwrap();
+        let figures =
+            |cursor: Document| (cursor.get_i64("cursorId").unwrap(), cursor.get_i64("nDocsReturned").unwrap());
+        cursors.map_ok(figures).try_collect().await.unwrap()
     }
 
     /// Waits until every stream of `worker` has stored a checkpoint past all writes so far.

@@ -1,36 +1,28 @@
 //! Change stream cursors, shared by as many streams as keep pace with one another.
 //!
-//! The driver's `watch()` can skip events when it resumes, so cursors are opened here, always by
-//! cluster time. Streams skip what they have handled, which makes reopening safe at any moment:
-//! after an error, to leave a stalled stream behind, or to merge cursors that have caught up.
+//! Streams skip what they have handled, which makes reopening safe at any moment: after an error,
+//! to leave a stalled stream behind, or to merge cursors that have caught up.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bson::doc;
 use foldhash::HashMap;
 use futures_util::StreamExt;
-use lastevent_core::raw::{Value, Writer};
+use lastevent_core::raw::Value;
 use lastevent_core::{ClusterTime, Gap};
 use mongodb::Database;
-use mongodb::options::{ReadConcern, ReadPreference};
-use mongodb::raw_batch_cursor::RawBatchCursor;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use super::change_stream::{self, BATCH_SIZE, Fragments};
+use super::gathering::gather;
 use super::oplog::Oplog;
 use crate::error::{Action, Error, Result};
 use crate::mongo::{self, Raw, watched_for};
 
-const BATCH_SIZE: u32 = 1000;
-
-/// How long the server holds an empty reply, and so how fresh an idle stream's position is.
-const MAX_AWAIT: Duration = Duration::from_millis(500);
-
-/// Streams that subscribe within this time share a cursor from the start.
-const GATHERING: Duration = Duration::from_millis(25);
 const MERGE_INTERVAL: Duration = Duration::from_secs(2);
 
 /// How long one stream may hold up the others before it is left to catch up alone.
@@ -66,14 +58,25 @@ struct Subscriber {
 #[derive(Clone)]
 pub(super) struct Cursors {
     waiting: mpsc::UnboundedSender<Vec<Subscriber>>,
+    expected: TaskTracker,
     _dispatcher: Arc<AbortOnDropHandle<()>>,
 }
 
 impl Cursors {
     pub fn start(database: &Database) -> Self {
         let (waiting, arrivals) = mpsc::unbounded_channel();
-        let shared = Shared { database: database.clone(), waiting: waiting.clone(), merge: watch::Sender::new(()) };
-        Self { waiting, _dispatcher: Arc::new(AbortOnDropHandle::new(tokio::spawn(shared.dispatch(arrivals)))) }
+        let (expected, merge) = (TaskTracker::new(), watch::Sender::new(()));
+        let shared = Shared { database: database.clone(), waiting: waiting.clone(), expected: expected.clone(), merge };
+        Self {
+            waiting,
+            expected,
+            _dispatcher: Arc::new(AbortOnDropHandle::new(tokio::spawn(shared.dispatch(arrivals)))),
+        }
+    }
+
+    /// Says, until the token is dropped, that a stream is about to subscribe.
+    pub fn expect(&self) -> TaskTrackerToken {
+        self.expected.token()
     }
 
     /// The collection's changes from `from` on. An error is a report, and deliveries go on after
@@ -99,6 +102,8 @@ impl Cursors {
 struct Shared {
     database: Database,
     waiting: mpsc::UnboundedSender<Vec<Subscriber>>,
+    /// Each stream that is opening or stalled holds a token.
+    expected: TaskTracker,
     /// Each cursor that has caught up holds a receiver.
     merge: watch::Sender<()>,
 }
@@ -109,8 +114,7 @@ impl Shared {
         loop {
             tokio::select! {
                 Some(mut subscribers) = arrivals.recv() => {
-                    sleep(GATHERING).await;
-                    subscribers.extend(std::iter::from_fn(|| arrivals.try_recv().ok()).flatten());
+                    subscribers.extend(gather(&mut arrivals, &self.expected).await.into_iter().flatten());
                     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
                     for subscriber in subscribers {
                         groups.entry(subscriber.is_isolated.then(|| subscriber.collection.clone())).or_default().push(subscriber);
@@ -150,7 +154,9 @@ impl Shared {
             }
         }
         group.retain(|subscriber| !subscriber.sender.is_closed());
-        _ = self.waiting.send(group);
+        if !group.is_empty() {
+            _ = self.waiting.send(group);
+        }
     }
 
     async fn read(&self, group: &mut Vec<Subscriber>, from: ClusterTime) -> Result<()> {
@@ -159,7 +165,8 @@ impl Shared {
         names.sort_unstable();
         names.dedup();
         let is_isolated = group.iter().any(|subscriber| subscriber.is_isolated);
-        let mut cursor = watched_for(patience_of(group), open(&self.database, &names, from, is_isolated)).await?;
+        let mut cursor =
+            watched_for(patience_of(group), change_stream::open(&self.database, &names, from, is_isolated)).await?;
         // The server itself does not object if its oplog goes back to the founding of the set, as after a restore.
         if Oplog::oldest(self.database.client()).await.is_some_and(|oldest| oldest > from) {
             return Err(Error::broken(Gap::HistoryLost));
@@ -222,51 +229,16 @@ impl Shared {
     }
 
     fn return_when_ready(&self, subscriber: Subscriber) {
-        let waiting = self.waiting.clone();
+        let (waiting, expected) = (self.waiting.clone(), self.expected.token());
         tokio::spawn(async move {
             if subscriber.sender.reserve().await.is_ok() {
                 _ = waiting.send(vec![subscriber]);
             }
+            drop(expected);
         });
     }
 }
 
 fn patience_of(group: &[Subscriber]) -> Duration {
     group.iter().map(|subscriber| subscriber.patience).max().unwrap_or(mongo::PATIENCE)
-}
-
-/// Opens a change stream on the collections. `lean` drops the list of updated fields wherever the
-/// images make it needless: that costs the server time, but the list alone can pass 16 MB.
-pub(super) async fn open(database: &Database, names: &[&str], from: ClusterTime, lean: bool) -> Result<RawBatchCursor> {
-    // With "required" images, one missing image would block the stream for good.
-    let mut pipeline = vec![doc! { "$changeStream": {
-        "startAtOperationTime": from,
-        "fullDocument": "whenAvailable",
-        "fullDocumentBeforeChange": "whenAvailable",
-        "showExpandedEvents": true,
-    } }];
-    if names.len() > 1 {
-        let ours = doc! { "$in": names };
-        pipeline.push(doc! { "$match": { "$or": [{ "ns.coll": &ours }, { "operationType": "rename", "to.coll": &ours }, { "operationType": "dropDatabase" }] } });
-    }
-    if lean {
-        pipeline.push(doc! { "$set": { "updateDescription": { "$cond": ["$fullDocumentBeforeChange", "$$REMOVE", "$updateDescription"] } } });
-    }
-    pipeline.push(doc! { "$changeStreamSplitLargeEvent": {} });
-    let collection = database.collection::<bson::Document>(names[0]);
-    let aggregate = if names.len() > 1 { database.aggregate(pipeline) } else { collection.aggregate(pipeline) };
-    let aggregate = aggregate.batch_size(BATCH_SIZE).max_await_time(MAX_AWAIT).read_concern(ReadConcern::majority());
-    Ok(aggregate.selection_criteria(ReadPreference::Primary.into()).batch().await?)
-}
-
-/// Puts together a change that the server split because it is over 16 MB.
-#[derive(Default)]
-struct Fragments(Option<Writer>);
-
-impl Fragments {
-    fn join(&mut self, document: Raw) -> Option<Raw> {
-        let Some(split) = document.value().get("splitEvent") else { return Some(document) };
-        self.0.get_or_insert_default().fields_of(document.value());
-        self.0.take_if(|_| split.get("fragment") == split.get("of")).map(|whole| whole.finish().into())
-    }
 }

@@ -37,7 +37,7 @@ pub(super) async fn ensure(database: &Database, worker: &str, followed: &Followe
 async fn prepare_collection(database: &Database, followed: &Followed, is_new: bool) -> Result<bson::Uuid> {
     let (name, needs_images) = (&followed.collection.name, !matches!(followed.start, Start::Trail { .. }));
     let found = mongo::collection_info(database, name).await?;
-    if needs_images && (is_new || found.is_some()) {
+    if needs_images && found.map_or(is_new, |info| !info.keeps_images) {
         match mongo::ensure_images(database, name).await {
             Err(error) if !is_new && error.server_code() == Some(code::UNAUTHORIZED) => tracing::warn!("{error}"),
             ensured => return Ok(ensured?.uuid),

@@ -5,10 +5,12 @@
 //! number of replicas can run, and a checkpoint, which moves only after its handler succeeded.
 
 mod baseline;
+mod change_stream;
 mod checkpoint;
 mod claim;
 mod coordinator;
 mod cursor;
+mod gathering;
 mod handler;
 mod health;
 mod layout;

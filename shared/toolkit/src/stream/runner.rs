@@ -81,10 +81,11 @@ impl Runner {
         &self,
         open: &impl Fn(Stream) -> F,
     ) -> Result<()> {
-        let checkpoints = Checkpoints::new(&self.database);
+        let (checkpoints, expected) = (Checkpoints::new(&self.database), self.cursors.expect());
         let (claim, checkpoint) = Claim::take(&checkpoints, &self.stream).await?;
         self.tracker.handled(&[], &checkpoint.progress);
         if let Some(gap) = checkpoint.stopped {
+            drop(expected);
             self.tracker.report(Some(&Error::broken(gap)));
             let still_stopped = doc! { "_id": &self.stream, "stopped": { "$ne": null } };
             while self.pause(Some(RESYNC_POLL)).await && !checkpoints.find(still_stopped.clone()).await?.is_empty() {}
@@ -101,19 +102,31 @@ impl Runner {
         };
         let Some(opened) = self.stop.run_until_cancelled(open(stream)).await else { return Ok(()) };
         match opened {
-            Ok(handler) => self.follow(handler, &claim, checkpoint).await,
+            Ok(handler) => {
+                let source = self.open_source(&checkpoint).await?;
+                drop(expected);
+                self.follow(source, handler, &claim, checkpoint).await
+            }
             Err(error) if error.gap().is_some() => claim.commit(&checkpoint.progress, error.gap()).await.map(drop),
             Err(error) => Err(error),
         }
     }
 
-    async fn follow(&self, mut handler: impl Handler, claim: &Claim, checkpoint: Checkpoint) -> Result<()> {
-        let mut source = match checkpoint.progress.trail {
-            Some(_) => Source::Recorded(Box::new(Recorded::new(&self.database, &self.collection, &checkpoint))),
-            None => {
-                Source::Live(Box::new(Live::open(&self.database, &self.cursors, &self.collection, &checkpoint).await?))
-            }
-        };
+    async fn open_source(&self, checkpoint: &Checkpoint) -> Result<Source> {
+        let Self { database, cursors, collection, .. } = self;
+        Ok(match checkpoint.progress.trail {
+            Some(_) => Source::Recorded(Box::new(Recorded::new(database, collection, checkpoint))),
+            None => Source::Live(Box::new(Live::open(database, cursors, collection, checkpoint).await?)),
+        })
+    }
+
+    async fn follow(
+        &self,
+        mut source: Source,
+        mut handler: impl Handler,
+        claim: &Claim,
+        checkpoint: Checkpoint,
+    ) -> Result<()> {
         // The first commit comes before any event, so that the handler's note is never missing after one.
         let (mut durable, mut committed_at, mut is_busy) = (checkpoint.progress.clone(), None::<Instant>, false);
         let (mut gap, mut logged_at) = (None, Instant::now());

@@ -6,8 +6,9 @@ use futures_util::Stream;
 use lastevent_core::{Event, Position};
 use mongodb::Database;
 
+use super::change_stream;
 use super::checkpoint::{Checkpoint, Progress};
-use super::cursor::{self, Cursors};
+use super::cursor::Cursors;
 use super::live::Live;
 use crate::config::Collection;
 use crate::error::{Action, Error, Result};
@@ -24,7 +25,7 @@ pub async fn tail(
     let info = mongo::collection_info(database, name).await?.filter(|info| info.keeps_images);
     let info = info.ok_or_else(|| Error::stop(format!("{name} keeps no pre-images"), "Run `lastevent setup`"))?;
     // A missing privilege shows here as one clear message.
-    cursor::open(database, &[name], now, false).await?;
+    change_stream::open(database, &[name], now, false).await?;
     let progress = Progress { position: Position::before(now), ..Progress::default() };
     let unstored = Checkpoint::first("tail", name, info.uuid, 1, progress.clone());
     let cursors = Cursors::start(database);

@@ -6,9 +6,10 @@ use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use mongodb::Database;
 
+use super::change_stream;
 use super::checkpoint::Checkpoints;
 use super::coordinator::Coordinator;
-use super::cursor::{self, Cursors};
+use super::cursor::Cursors;
 use super::handler::{Handler, Stream};
 use super::health::Health;
 use super::runner::Runner;
@@ -141,7 +142,7 @@ impl Worker {
     async fn check_access(&self) -> Result<()> {
         let now = mongo::cluster_time(&self.database).await?;
         for followed in self.followed.iter().filter(|followed| !matches!(followed.start, Start::Trail { .. })) {
-            mongo::watched(cursor::open(&self.database, &[&followed.collection.name], now, false)).await?;
+            mongo::watched(change_stream::open(&self.database, &[&followed.collection.name], now, false)).await?;
         }
         let leases = super::Leases::new(&self.database);
         leases.renew(&self.replica, Vec::new()).await
