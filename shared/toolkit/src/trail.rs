@@ -11,6 +11,8 @@ use lastevent_core::entry::{self, Entry, Unreadable};
 use lastevent_core::raw::{Value, Writer};
 use lastevent_core::seal::{GENESIS, Hash, Seal};
 use mongodb::Database;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
 
 pub use self::ids::{ambiguous_id, exact_id, id_readings};
 use crate::config::Collection;
@@ -139,21 +141,24 @@ impl Trail {
 
     /// All entries after `position` that match `filter`, in order, a page at a time.
     ///
-    /// The next page is read while the caller works on this one.
+    /// A task reads ahead, so that the server never waits for the caller's work.
     pub fn scan(&self, position: i64, filter: Document) -> impl Stream<Item = Result<Vec<Raw>>> + Send + Unpin + use<> {
-        let trail = self.clone();
-        let read_after = move |position| {
-            let (trail, filter) = (trail.clone(), filter.clone());
-            tokio_util::task::AbortOnDropHandle::new(tokio::spawn(
-                async move { trail.page_after(position, filter).await },
-            ))
-        };
-        let first = read_after(position);
-        Box::pin(futures_util::stream::try_unfold((first, read_after), |(reading, read_after)| async {
-            let page = reading.await.map_err(Error::retry)??;
-            // An `_id` that is no number sorts after every position, and so ends the scan.
-            let last = page.last().map(|last| last.value().get("_id").and_then(Value::as_integer).unwrap_or(i64::MAX));
-            Ok(last.map(|last| (page, (read_after(last), read_after))))
+        let (trail, (sender, pages)) = (self.clone(), mpsc::channel(1));
+        let reader = AbortOnDropHandle::new(tokio::spawn(async move {
+            let mut page = trail.page_after(position, filter.clone()).await?;
+            while let Some(last) = page.last() {
+                // An `_id` that is no number sorts after every position, and so ends the scan.
+                let position = last.value().get("_id").and_then(Value::as_integer).unwrap_or(i64::MAX);
+                _ = sender.send(page).await;
+                page = trail.page_after(position, filter.clone()).await?;
+            }
+            Ok(())
+        }));
+        Box::pin(futures_util::stream::try_unfold((pages, reader), async |(mut pages, reader)| {
+            match pages.recv().await {
+                Some(page) => Ok(Some((page, (pages, reader)))),
+                None => reader.await.map_err(Error::retry)?.map(|()| None),
+            }
         }))
     }
 

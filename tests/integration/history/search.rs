@@ -106,11 +106,12 @@ async fn a_path_is_found_in_a_parent_that_was_replaced_whole_and_filters_are_tex
 #[tokio::test]
 async fn every_type_of_id_is_addressed_and_none_is_guessed() {
     let world = audited("").await;
-    let (object_id, uuid) = (bson::oid::ObjectId::new(), bson::Uuid::new());
-    let plain: [(Bson, String); 9] = [
+    let (object_id, uuid, uuid_text) = (bson::oid::ObjectId::new(), bson::Uuid::new(), bson::Uuid::new().to_string());
+    let plain: [(Bson, String); 10] = [
         ("a/b c?".into(), "a/b c?".into()),
         (object_id.into(), object_id.to_hex()),
         (uuid.into(), uuid.to_string()),
+        (uuid_text.as_str().into(), uuid_text.clone()),
         (i64::MAX.into(), i64::MAX.to_string()),
         ((-2.5).into(), "-2.5".into()),
         (true.into(), "true".into()),

@@ -3,7 +3,7 @@
 //! Plain text stands for every id that reads so in JSON. A JSON string or object is exact, and is
 //! read as Extended JSON.
 
-use bson::spec::BinarySubtype;
+use bson::spec::{BinarySubtype, ElementType};
 use bson::{Binary, Bson, RawDocumentBuf};
 use lastevent_core::Json;
 use lastevent_core::raw::{OwnedValue, Value, Writer};
@@ -51,18 +51,25 @@ pub fn ambiguous_id(ids: &[OwnedValue]) -> Error {
 
 /// Text that names this entity and no other, whatever else the trail holds.
 pub fn exact_id(id: Value<'_>) -> String {
-    // Exports call this for every entry. A name shorter than an ObjectId has no other reading.
-    let is_name = |text: &&str| {
-        text.len() < 24
-            && text.starts_with(char::is_alphabetic)
-            && !["true", "false", "null"].contains(&text.trim_end())
-    };
-    // A URL's path cannot hold an empty segment or one of dots.
-    let is_plain = |text: &&str| {
-        !text.trim_matches('.').is_empty()
-            && matches!(&id_readings(text, Json::default())[..], [only] if only.value() == id)
-    };
-    id.as_str().filter(|text| is_name(text) || is_plain(text)).map_or_else(|| extended_json(id), String::from)
+    // Exports call this for every entry, so the usual ids skip the search for other readings.
+    match id.as_str() {
+        Some(text) if is_name(text) => text.into(),
+        Some(text) if uuid::Uuid::try_parse(text).is_ok() => format!("\"{text}\""),
+        Some(text) if has_one_reading(text, id) => text.into(),
+        None if id.kind == ElementType::ObjectId => format!(r#"{{"$oid":"{}"}}"#, const_hex::encode(id.bytes)),
+        _ => extended_json(id),
+    }
+}
+
+/// A name shorter than an ObjectId can only be text.
+fn is_name(text: &str) -> bool {
+    text.len() < 24 && text.starts_with(char::is_alphabetic) && !["true", "false", "null"].contains(&text.trim_end())
+}
+
+/// A URL's path cannot hold an empty segment or one of dots, so those have none.
+fn has_one_reading(text: &str, id: Value<'_>) -> bool {
+    !text.trim_matches('.').is_empty()
+        && matches!(&id_readings(text, Json::default())[..], [only] if only.value() == id)
 }
 
 /// Every id that `text` can stand for, without asking the database.
