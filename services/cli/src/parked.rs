@@ -2,8 +2,8 @@
 
 use lastevent::bson::{Document, doc};
 use lastevent::{Error, Result};
-use lastevent_publisher::Broker;
 use lastevent_publisher::parked::Parking;
+use lastevent_publisher::{Broker, Destination};
 
 use crate::{Context, output};
 
@@ -53,7 +53,8 @@ impl Args {
                 return parking.list(filter, self.limit.into()).await.map(|parked| list(&parked, self.json));
             }
             Action::Retry => {
-                let (sent, still_parked) = parking.retry(filter, &Broker::new(config.rabbitmq()?)).await?;
+                let exchange = Destination::connect(Broker::new(config.rabbitmq()?), None).await?;
+                let (sent, still_parked) = parking.retry(filter, config, exchange).await?;
                 vec![("sent", sent as u64), ("parked", still_parked as u64)]
             }
             Action::Discard if filter.is_empty() && !self.all => {

@@ -6,8 +6,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use lastevent::config::Collection;
 use lastevent::{Error, Result, Time, Trail};
 use lastevent_history::Moment;
-use lastevent_publisher::Broker;
-use lastevent_publisher::replay::{Destination, Replay, Report, Selection};
+use lastevent_publisher::replay::{Replay, Report, Selection};
+use lastevent_publisher::{Broker, Destination};
 
 use crate::{Context, output};
 

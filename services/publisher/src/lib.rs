@@ -1,6 +1,7 @@
 //! The publisher: change stream to RabbitMQ.
 
 mod broker;
+mod destination;
 mod message;
 pub mod parked;
 mod publisher;
@@ -13,8 +14,7 @@ use lastevent::stream::{Start, Worker};
 use lastevent::{Action, Config, Error, Result};
 
 pub use broker::Broker;
-pub use message::Message;
-pub use sender::Sender;
+pub use destination::Destination;
 
 use parked::Parking;
 use publisher::Publisher;

@@ -8,8 +8,6 @@ use lastevent::core::cloudevent::{self, Detail};
 use lastevent::core::raw::OwnedValue;
 use lastevent::{Event, Operation, Result};
 
-/// Leaves room for the mark that a retry from the parking lot adds.
-const RESERVED_BYTES: usize = 64;
 const PERSISTENT: u8 = 2;
 
 /// A CloudEvent with what is needed to route it and keep it in order.
@@ -18,10 +16,11 @@ pub struct Message {
     pub id: String,
     /// The CloudEvent's `type`.
     pub event_type: String,
-    pub sequence: String,
     pub entity_id: OwnedValue,
     pub operation: Operation,
     pub body: Bytes,
+    /// An id can be so long that even the barest message is too large.
+    pub is_oversized: bool,
 }
 
 impl Message {
@@ -46,31 +45,31 @@ impl Message {
         {
             body.clear();
             cloudevent::write(&mut body, &shown, &collection.rules, detail, redelivery);
-            if body.len() + RESERVED_BYTES <= max_bytes {
+            if body.len() <= max_bytes {
                 break;
             }
         }
         Ok(Some(Self {
             id: event.id.to_string(),
             event_type: cloudevent::qualified_type(event, &collection.rules),
-            sequence: event.sequence.to_string(),
             entity_id: event.entity_id.clone(),
             operation: event.operation,
+            is_oversized: body.len() > max_bytes,
             body: body.into(),
         }))
     }
 
     /// A gap in the whole collection comes after every earlier event and before every later one.
-    pub(crate) fn is_barrier(&self) -> bool {
+    pub fn is_barrier(&self) -> bool {
         self.operation == Operation::Gap && self.entity_id.value().is_null()
     }
 
     /// The type, cut to the 255 bytes that AMQP allows.
-    pub(crate) fn routing_key(&self) -> ShortString {
+    pub fn routing_key(&self) -> ShortString {
         self.event_type[..self.event_type.floor_char_boundary(255)].into()
     }
 
-    pub(crate) fn properties(&self) -> BasicProperties {
+    pub fn properties(&self) -> BasicProperties {
         BasicProperties::default()
             .with_delivery_mode(PERSISTENT)
             .with_content_type(cloudevent::CONTENT_TYPE.into())

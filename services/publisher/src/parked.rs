@@ -1,27 +1,35 @@
-//! Messages that no queue took, kept in MongoDB until they are retried or discarded.
+//! Events that no queue took, kept in MongoDB until they are retried or discarded.
+//!
+//! The event is kept and not its message, so that a retry obeys the config of its own day.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
-use lastevent::bson::{self, Bson, DateTime, Document, RawDocumentBuf, doc};
+use lastevent::bson::{self, DateTime, Document, RawDocumentBuf, doc};
+use lastevent::core::cloudevent::{self, Detail};
+use lastevent::core::entry::{self, Entry};
 use lastevent::core::raw::{Value, Writer};
 use lastevent::mongo::{self, PARKED, Raw, watched};
 use lastevent::mongodb::{Collection, Database};
-use lastevent::{Error, Operation, Result};
+use lastevent::{Config, Error, Event, Result, config};
 use serde::{Deserialize, Serialize};
 
-use crate::{Broker, Message, Sender};
+use crate::Destination;
+use crate::message::Message;
 
 pub const DROPPED: &str = "lastevent_dropped";
 
-/// A message can be larger than a document, so its body is stored in parts.
+/// The `redelivery` attribute of a retried message.
+const MARK: &str = "parked";
+
+/// An event can be larger than a document, so it is stored in parts.
 const PART_BYTES: usize = 8 << 20;
 const RETRY_PAGE: usize = 1000;
 const EXPORT_INTERVAL: Duration = Duration::from_secs(10);
 
-/// A parked message, without its body.
+/// A parked event, without its values.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Parked {
@@ -45,7 +53,7 @@ pub struct Unsubscribed {
     pub dropped: i64,
 }
 
-/// The parked messages of a database. Filters may use `collection`, `type`, `eventId` and `entityId`.
+/// The parked events of a database. Filters may use `collection`, `type`, `eventId` and `entityId`.
 #[derive(Clone)]
 pub struct Parking {
     database: Database,
@@ -57,7 +65,7 @@ impl Parking {
         Self { database: database.clone(), parts: mongo::durable(database, PARKED) }
     }
 
-    /// The oldest `limit` matching messages.
+    /// The oldest `limit` matching events.
     pub async fn list(&self, filter: Document, limit: usize) -> Result<Vec<Parked>> {
         let found = self.find(first_parts(filter), limit, doc! { "body": 0 }).await?;
         let text =
@@ -86,39 +94,38 @@ impl Parking {
         watched(async { self.parts.aggregate(pipeline).with_type().await?.try_collect().await }).await
     }
 
-    /// Sends the matching messages again, oldest first, marked as redeliveries.
+    /// Sends the matching events again, oldest first, marked as redeliveries.
     ///
     /// Returns how many a queue took, and how many stay parked.
-    pub async fn retry(&self, filter: Document, broker: &Broker) -> Result<(usize, usize)> {
-        let (mut sender, mut after, mut counts) = (Sender::new(broker, None), Bson::String(String::new()), (0, 0));
+    pub async fn retry(&self, filter: Document, config: &Config, mut to: Destination) -> Result<(usize, usize)> {
+        let (mut after, mut counts) = (String::new(), (0, 0));
         loop {
-            let page = self
-                .find(doc! { "$and": [first_parts(filter.clone()), { "_id": { "$gt": &after } }] }, RETRY_PAGE, doc! {})
-                .await?;
+            let later = doc! { "$and": [first_parts(filter.clone()), { "_id": { "$gt": &after } }] };
+            let page = self.find(later, RETRY_PAGE, doc! {}).await?;
             let Some(last) = page.last() else { return Ok(counts) };
-            after = last.value().get("_id").unwrap_or(Value::NULL).to_bson()?;
-            let mut messages = Vec::new();
+            let (mut messages, mut sent) = (Vec::new(), BTreeMap::new());
             for first_part in &page {
-                messages.push(self.redelivery(first_part).await?);
+                let collection = config.collection(first_part.get_str("collection")?)?;
+                let event = collection.rules.secrets.mask(self.event(first_part).await?);
+                if let Some(message) = Message::new(&event, collection, Detail::Whole, Some(MARK), to.max_bytes())? {
+                    sent.insert(message.id.clone(), part_ids(first_part));
+                    messages.push(message);
+                }
             }
-            let mut sent: BTreeMap<_, _> =
-                messages.iter().zip(&page).map(|(message, part)| (message.id.clone(), part_ids(part))).collect();
-            sender.load(messages);
-            let unroutable = sender.flush().await?;
-            unroutable.iter().for_each(|message| _ = sent.remove(&message.id));
-            counts = (counts.0 + sent.len(), counts.1 + unroutable.len());
-            watched(
-                self.parts.delete_many(doc! { "_id": { "$in": sent.into_values().flatten().collect::<Vec<_>>() } }),
-            )
-            .await?;
+            let Some(undelivered) = to.send(messages).await? else { continue };
+            undelivered.iter().for_each(|message| _ = sent.remove(&message.id));
+            (after, counts) =
+                (last.get_str("_id")?.into(), (counts.0 + sent.len(), counts.1 + page.len() - sent.len()));
+            let parts = Vec::from_iter(sent.into_values().flatten());
+            watched(self.parts.delete_many(doc! { "_id": { "$in": parts } })).await?;
         }
     }
 
-    /// Deletes the matching messages, and counts them.
+    /// Deletes the matching events, and counts them.
     pub async fn discard(&self, filter: Document) -> Result<u64> {
-        let messages = self.parts.delete_many(first_parts(filter.clone())).await?.deleted_count;
+        let events = self.parts.delete_many(first_parts(filter.clone())).await?.deleted_count;
         self.parts.delete_many(filter).await?;
-        Ok(messages)
+        Ok(events)
     }
 
     /// Keeps `lastevent_parked_events` current for these collections.
@@ -132,25 +139,29 @@ impl Parking {
                         .set(parked.sum::<i64>() as f64);
                 }
             }
-            // Counting reads every parked message, so a large lot is counted less often.
+            // Counting reads every parked event, so a large lot is counted less often.
             tokio::time::sleep((started.elapsed() * 20).clamp(EXPORT_INTERVAL, EXPORT_INTERVAL * 12)).await;
         }
     }
 
-    /// Parking the same message again changes nothing.
-    pub(crate) async fn park(&self, collection: &str, messages: &[Message], reason: &Error) -> Result<()> {
+    /// Parking the same event again changes nothing.
+    pub(crate) async fn park(
+        &self,
+        collection: &config::Collection,
+        events: impl Iterator<Item = &Event>,
+        reason: &Error,
+    ) -> Result<()> {
         let (mut parts, reason) = (BTreeMap::new(), reason.to_string());
-        for message in messages {
-            let count = message.body.len().div_ceil(PART_BYTES);
-            for (index, body) in message.body.chunks(PART_BYTES).enumerate() {
+        for event in events {
+            let bytes = entry::unchained(event).into_bytes();
+            let count = bytes.len().div_ceil(PART_BYTES);
+            for (index, body) in bytes.chunks(PART_BYTES).enumerate() {
                 // The sequence comes first, so that retries go out in order.
-                let id = format!("{}/{}/{index}", message.sequence, message.id);
+                let id = format!("{}/{}/{index}", event.sequence, event.id);
                 let mut part = Writer::with_capacity(body.len() + 512);
-                part.text("_id", &id)
-                    .text("eventId", &message.id)
-                    .text("collection", collection)
-                    .text("type", &message.event_type);
-                part.value("entityId", message.entity_id.value()).text("operation", message.operation.as_str());
+                part.text("_id", &id).text("eventId", event.id.to_string()).text("collection", &collection.name);
+                part.text("type", cloudevent::qualified_type(event, &collection.rules));
+                part.value("entityId", event.entity_id.value()).text("operation", event.operation.as_str());
                 part.date("parkedOn", DateTime::now()).text("reason", &reason);
                 part.int32("part", index as i32).int32("parts", count as i32).binary("body", body);
                 parts.insert(id, part.finish());
@@ -175,7 +186,7 @@ impl Parking {
         Ok(())
     }
 
-    async fn redelivery(&self, first_part: &Raw) -> Result<Message> {
+    async fn event(&self, first_part: &Raw) -> Result<Event> {
         let body_of = |part: &Raw| {
             part.value().get("body").and_then(Value::as_binary).map(|(_, body)| body.to_vec()).unwrap_or_default()
         };
@@ -183,17 +194,14 @@ impl Parking {
         for id in part_ids(first_part).into_iter().skip(1) {
             let part = self.find(doc! { "_id": &id }, 1, doc! {}).await?.pop();
             body.extend(body_of(
-                &part.ok_or_else(|| Error::stop(format!("the parked part {id} is missing"), "Discard that message"))?,
+                &part.ok_or_else(|| Error::stop(format!("the parked part {id} is missing"), "Discard that event"))?,
             ));
         }
-        Ok(Message {
-            id: first_part.get_str("eventId")?.into(),
-            event_type: first_part.get_str("type")?.into(),
-            sequence: first_part.get_str("_id")?.split('/').next().unwrap_or_default().into(),
-            entity_id: first_part.value().get("entityId").unwrap_or(Value::NULL).into(),
-            operation: Operation::parse(first_part.get_str("operation")?).unwrap_or(Operation::Update),
-            body: [br#"{"redelivery":"parked","#, body.get(1..).unwrap_or_default()].concat().into(),
-        })
+        let unreadable = |problem| {
+            let id = first_part.get_str("eventId").unwrap_or_default();
+            Error::stop(format!("the parked event {id} cannot be read: {problem}"), "Use a newer binary, or discard it")
+        };
+        Ok(Entry::read(&RawDocumentBuf::from_bytes(body)?).map_err(unreadable)?.event)
     }
 
     async fn find(&self, filter: Document, limit: usize, projection: Document) -> Result<Vec<Raw>> {

@@ -1,13 +1,16 @@
 //! The handler that publishes a stream.
 
+use foldhash::HashSet;
 use lastevent::config::Unroutable;
 use lastevent::core::cloudevent::{self, Detail};
 use lastevent::stream::{Batch, Handler, Stream};
 use lastevent::trace::Span;
 use lastevent::{Error, Event, Result};
 
+use crate::Broker;
+use crate::message::Message;
 use crate::parked::Parking;
-use crate::{Broker, Message, Sender};
+use crate::sender::Sender;
 
 pub(crate) struct Publisher {
     stream: Stream,
@@ -46,22 +49,25 @@ impl Publisher {
         Some(Span::publishing(self.broker.exchange(), &event.id.to_string(), &event_type, Some(parent)))
     }
 
-    async fn park(&mut self, messages: &[Message], cause: &str, remedy: &str) -> Result<()> {
+    async fn park(&mut self, events: &[Event], messages: &[Message], cause: &str, remedy: &str) -> Result<()> {
         if !messages.is_empty() {
-            let collection = &self.stream.collection.name;
-            self.parking.park(collection, messages, &Error::stop(cause, remedy)).await?;
-            metrics::counter!("lastevent_parked_total", "collection" => collection.clone())
+            let (collection, ids) =
+                (&self.stream.collection, HashSet::from_iter(messages.iter().map(|message| &message.id)));
+            let events = events.iter().filter(|event| ids.contains(&event.id.to_string()));
+            self.parking.park(collection, events, &Error::stop(cause, remedy)).await?;
+            metrics::counter!("lastevent_parked_total", "collection" => collection.name.clone())
                 .increment(messages.len() as u64);
         }
         Ok(())
     }
 
-    async fn keep(&mut self, unroutable: Vec<Message>) -> Result<()> {
+    async fn keep(&mut self, events: &[Event], unroutable: Vec<Message>) -> Result<()> {
         let collection = self.stream.collection.clone();
         let may_drop =
             |message: &Message| collection.unroutable == Unroutable::Drop && !message.operation.is_always_delivered();
         let (dropped, parked): (Vec<_>, Vec<_>) = unroutable.into_iter().partition(may_drop);
-        self.park(&parked, "no queue is bound for this type", "Bind one, then run `lastevent parked retry`").await?;
+        self.park(events, &parked, "no queue is bound for this type", "Bind one, then run `lastevent parked retry`")
+            .await?;
         self.parking.count_dropped(&collection.name, &dropped).await?;
         metrics::counter!("lastevent_dropped_total", "collection" => collection.name.clone())
             .increment(dropped.len() as u64);
@@ -74,10 +80,9 @@ impl Publisher {
             let messages =
                 events.iter().map(|event| Message::new(event, &self.stream.collection, Detail::Whole, None, max_bytes));
             let mut messages: Vec<_> = messages.filter_map(Result::transpose).collect::<Result<_>>()?;
-            // An id can be so long that even the barest message is too large.
-            let oversized: Vec<_> = messages.extract_if(.., |message| message.body.len() > max_bytes).collect();
+            let oversized: Vec<_> = messages.extract_if(.., |message| message.is_oversized).collect();
             let remedy = "Raise the broker's max_message_size, then run `lastevent parked retry`";
-            self.park(&oversized, "it is larger than the broker takes", remedy).await?;
+            self.park(events, &oversized, "it is larger than the broker takes", remedy).await?;
             self.sender.load(messages);
             self.spans = events.iter().filter_map(|event| self.span(event)).collect();
             self.is_loaded = true;
@@ -85,7 +90,7 @@ impl Publisher {
         let unroutable =
             self.sender.flush().await.inspect_err(|error| self.is_loaded = !self.broker.learn_limit(error))?;
         if !unroutable.is_empty() {
-            self.keep(unroutable).await?;
+            self.keep(events, unroutable).await?;
         }
         self.sender.load(Vec::new());
         self.spans.clear();

@@ -1,7 +1,6 @@
 //! Sends a part of the audit trail again, as the publisher would send it today.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use futures_util::TryStreamExt;
@@ -13,16 +12,14 @@ use lastevent::core::entity_key;
 use lastevent::core::entry::Entry;
 use lastevent::mongo::Raw;
 use lastevent::mongodb::Database;
-use lastevent::{Action, Error, Operation, Result, Time, Trail, retry_delays};
+use lastevent::{Operation, Result, Time, Trail};
 use serde::Serialize;
 
-use crate::{Broker, Message, Sender};
+use crate::Destination;
+use crate::message::Message;
 
 /// The `redelivery` attribute of a replayed message.
 const MARK: &str = "replay";
-
-/// How long one page may fail before the replay gives up.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Which entries to send. Gaps and erasures in the range pass the filter on types.
 #[derive(Clone, Debug, Default)]
@@ -49,7 +46,7 @@ pub struct Report {
     pub last_position: i64,
     /// Messages that a queue took, by type.
     pub sent: BTreeMap<String, u64>,
-    /// Messages that no queue is bound for, by type.
+    /// Messages that reached no queue, by type.
     pub unroutable: BTreeMap<String, u64>,
     /// Messages without values, because their entity was erased.
     pub erased: u64,
@@ -64,39 +61,6 @@ pub struct Replay<'a> {
     filter: Document,
     erasures: Erasures,
     report: Report,
-}
-
-/// Where the messages go: to the exchange, or past it to one queue.
-pub struct Destination {
-    broker: Broker,
-    sender: Sender,
-    queue: Option<String>,
-}
-
-impl Destination {
-    pub async fn connect(broker: Broker, queue: Option<String>) -> Result<Self> {
-        // Wrong settings should show at once, not after the patience that an outage gets.
-        broker.channel().await?;
-        Ok(Self { sender: Sender::new(&broker, queue.clone()), broker, queue })
-    }
-
-    /// Returns the unroutable messages, or `None` if they must be made again for a smaller limit.
-    async fn send(&mut self, messages: Vec<Message>) -> Result<Option<Vec<Message>>> {
-        self.sender.load(messages);
-        let (started, mut delays) = (Instant::now(), retry_delays());
-        loop {
-            match (self.sender.flush().await, &self.queue) {
-                (Ok(unroutable), Some(queue)) if !unroutable.is_empty() => {
-                    return Err(Error::stop(format!("there is no queue {queue:?}"), "Declare it, or check its name"));
-                }
-                (Ok(unroutable), _) => return Ok(Some(unroutable)),
-                (Err(error), _) if self.broker.learn_limit(&error) => return Ok(None),
-                (Err(error), _) if error.action != Action::Retry || started.elapsed() > PATIENCE => return Err(error),
-                (Err(error), _) => tracing::warn!("{error}"),
-            }
-            tokio::time::sleep(delays.next().unwrap_or_default()).await;
-        }
-    }
 }
 
 impl<'a> Replay<'a> {
@@ -129,7 +93,7 @@ impl<'a> Replay<'a> {
 
     async fn send_page(&self, page: &[Raw], destination: &mut Option<Destination>) -> Result<Report> {
         loop {
-            let max_bytes = destination.as_ref().map_or(usize::MAX, |to| to.broker.max_message_bytes());
+            let max_bytes = destination.as_ref().map_or(usize::MAX, Destination::max_bytes);
             let (messages, mut report) = self.messages(page, max_bytes)?;
             let Some(destination) = destination else { return Ok(report) };
             let Some(unroutable) = destination.send(messages).await? else { continue };

@@ -14,7 +14,8 @@ use lapin::types::ShortString;
 use lapin::{Channel, Confirmation};
 use lastevent::{Action, Error, Result, amqp};
 
-use crate::{Broker, Message};
+use crate::Broker;
+use crate::message::Message;
 
 /// After this long without a confirm the stall is reported. The messages stay in flight.
 const QUIET: Duration = Duration::from_secs(3);

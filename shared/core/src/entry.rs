@@ -9,7 +9,7 @@ use crate::changes::Changes;
 use crate::event::{Event, Operation};
 use crate::paths::ancestors;
 use crate::raw::{OwnedValue, Value, Writer, index_key};
-use crate::seal::{Hash, Salt, Seal, hash_all};
+use crate::seal::{GENESIS, Hash, Salt, Seal, hash_all};
 use crate::sequence::Sequence;
 
 /// The format that this version writes, and the newest that it reads.
@@ -68,6 +68,12 @@ pub fn seal(event: &Event, position: i64, previous: Hash, salt: Salt) -> Sealed 
     }
     seal.write(&mut entry);
     Sealed { document: entry.finish(), seal, overflow: overflows.then(|| values.written().to_vec()) }
+}
+
+/// The event as a whole entry that belongs to no trail. The same event always gives the same bytes.
+pub fn unchained(event: &Event) -> RawDocumentBuf {
+    let sealed = seal(event, 0, GENESIS, Salt::default());
+    with_overflow(&sealed.document, &sealed.overflow.unwrap_or_default())
 }
 
 fn write_header(entry: &mut Writer, event: &Event, position: i64) {

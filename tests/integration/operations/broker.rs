@@ -58,6 +58,7 @@ async fn b14_a_small_limit_is_learned(world: &World<'_>) {
     assert_eq!(omitted, serde_json::json!([null, ["changes", "state"], ["event", "changes", "state"], null]));
     world.caught_up("publish").await;
     assert!(world.run(&["parked"]).await.success().contains("larger than the broker takes"));
+    assert!(world.run(&["parked", "retry"]).await.success().contains("0 sent, 1 parked"));
 }
 
 async fn b13_a_memory_alarm_and_a_kill_mid_batch(world: &World<'_>) {
@@ -114,6 +115,8 @@ async fn order_survives_nacks_across_a_backlogs_batches() {
     }
     let _publisher = world.start("publish").await;
     stalled_by(&world, STREAM, "Drain the queue that is full").await;
+    // Memory is bounded: beyond the third batch, which is stuck, only two are read.
+    assert!(world.change_streams().await.values().all(|changes| *changes <= 5000));
     assert_versions(&queue.take(7500).await, 1500, 5);
 }
 

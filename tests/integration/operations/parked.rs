@@ -69,6 +69,28 @@ async fn b12_exactly_the_unbound_events_are_parked_and_can_be_retried_or_discard
 }
 
 #[tokio::test]
+async fn a_retry_obeys_the_config_of_its_own_day() {
+    let world = World::new().await;
+    let _publisher = world.start("publish").await;
+    let customer = |id| doc! { "_id": id, "name": "Example", "pin": "4711", "notes": "x".repeat(9_000_000) };
+    world
+        .customers()
+        .insert_many([stamped(customer(0), "Registered", 1), stamped(customer(1), "Unwanted", 1)])
+        .await
+        .unwrap();
+    world.caught_up("publish").await;
+
+    let stricter = "publish_fields = ['name', 'pin']\nsecret = ['/pin']\npublish_types = ['Registered']";
+    world.configure_collections(&format!("[[collection]]\nname = 'customers'\nentity = 'customer'\n{stricter}"));
+    let mut queue = world.queue("#").await;
+    assert_eq!(parked(&world, &["retry"]).await, json!({ "sent": 1, "parked": 1 }));
+    let data = &queue.next().await["data"];
+    assert_eq!(data["state"], json!({ "_id": 0, "name": "Example", "pin": "***" }));
+    assert!(!data.to_string().contains("4711") && !data.to_string().contains("xxx"));
+    assert_eq!(parked(&world, &[]).await[0]["type"], "customer.Unwanted");
+}
+
+#[tokio::test]
 async fn dropping_is_counted_and_spares_gaps() {
     let world = World::new().await;
     world.configure("unroutable = 'drop'");
