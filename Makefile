@@ -33,7 +33,7 @@ test: servers python nginx test-tools $(NODE_MODULES) build test-chaos test-cons
 
 # One fault of each kind.
 test-chaos: servers build
-	target/debug/chaos --faults 14 --commands 1500
+	target/debug/chaos --seed 1 --faults 14 --commands 1500
 
 test-console: servers build $(NODE_MODULES)
 	$(NPM) test --silent

@@ -78,6 +78,7 @@ fn a_faulty_config_names_the_fault_and_never_a_password() {
         (collection("secret = ['/_id']"), "cannot be secret"),
         (collection("secret = ['/card.number']"), "separate keys with /"),
         (collection("publish_fields = ['address.city']"), "separate keys with /"),
+        (collection("partitions = 'many'"), "`collection[0].partitions`"),
         (collection("partitions = 0"), "from 1 to 256"),
         (collection("[[collection]]\nname = 'customers_audit'"), "named twice"),
         ("[mongodb]\nuri = mongodb://u:hush@127.0.0.1".into(), "line 2"),

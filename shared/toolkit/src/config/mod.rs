@@ -113,7 +113,13 @@ fn key_for_variable(name: &str) -> Option<String> {
     Some(path.split("__").map(step).collect::<String>().trim_start_matches('.').to_owned())
 }
 
-fn unreadable(error: config::ConfigError) -> Error {
+fn unreadable(mut error: config::ConfigError) -> Error {
+    // The library writes `collection[0]name`.
+    if let config::ConfigError::Type { key: Some(key), .. } | config::ConfigError::At { key: Some(key), .. } =
+        &mut error
+    {
+        *key = key.replace(']', "].").replace("..", ".").trim_end_matches('.').into();
+    }
     // The parser quotes the faulty line behind a bar, and that line may hold a password.
     let text = error.to_string();
     // So may a text that stands where a section belongs.

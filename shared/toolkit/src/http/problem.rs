@@ -19,7 +19,7 @@ pub struct Problem {
     title: &'static str,
     pub(super) status: u16,
     /// The cause and the fix, for people.
-    pub(super) detail: String,
+    detail: String,
     /// The command's own code for a refusal, or the index for a duplicate.
     #[serde(skip_serializing_if = "Option::is_none")]
     code: Option<String>,
@@ -42,6 +42,10 @@ impl Problem {
 
     pub fn detail(&self) -> &str {
         &self.detail
+    }
+
+    pub(super) fn with_detail(self, detail: String) -> Self {
+        Self { detail, ..self }
     }
 
     pub fn bad_request(detail: impl ToString) -> Self {

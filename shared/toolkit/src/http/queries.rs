@@ -178,9 +178,8 @@ impl<E: Entity, View: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 
             items.push(Versioned::read(cursor.current()).map_err(|error| {
                 // Not for the log, but without it the caller could not page past this document.
                 let id = Json::default().text(Value::from(cursor.current()).get("_id").unwrap_or(Value::NULL));
-                let mut problem = Problem::from(error);
-                problem.detail = format!("the entity {id} cannot be read; the service's log has the cause");
-                problem
+                Problem::from(error)
+                    .with_detail(format!("the entity {id} cannot be read; the service's log has the cause"))
             })?);
         }
         Ok(([(header::CACHE_CONTROL, "private, no-cache")], axum::Json(Page { items, next })).into_response())
