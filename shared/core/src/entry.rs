@@ -1,9 +1,10 @@
 //! An event as an entry in the audit trail.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bson::{RawDocument, RawDocumentBuf};
+use memchr::memmem::Finder;
 
 use crate::changes::Changes;
 use crate::event::{Event, Operation};
@@ -133,7 +134,11 @@ pub fn path_keys(pointer: &str) -> Vec<String> {
 
 /// Whether a stored entry's values are in the overflow collection.
 pub fn has_overflow(stored: &RawDocument) -> bool {
-    Value::from(stored).get("overflow").is_some() && Seal::of(stored).is_some_and(|seal| seal.salt.is_some())
+    // Every read asks this of every entry, and a search of the bytes is far quicker than a walk of the fields.
+    static KEY: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(b"overflow\0"));
+    KEY.find(stored.as_bytes()).is_some()
+        && Value::from(stored).get("overflow").is_some()
+        && Seal::of(stored).is_some_and(|seal| seal.salt.is_some())
 }
 
 /// The whole entry: the stored one with its overflow put back.
@@ -200,6 +205,6 @@ impl Entry {
             changes: get("changes").map(Changes::from_array).unwrap_or_default(),
             state: get("state").and_then(Value::as_document).map(|state| Arc::new(state.to_owned())),
         };
-        Some(Self { position: get("_id")?.as_integer()?, event, seal: Seal::of(document)? })
+        Some(Self { position: get("_id")?.as_integer()?, event, seal: Seal::read(get("seal")?)? })
     }
 }

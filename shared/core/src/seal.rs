@@ -44,7 +44,10 @@ impl Seal {
 
     /// The seal as stored, unchecked.
     pub fn of(entry: &RawDocument) -> Option<Self> {
-        let seal = Value::from(entry).get("seal")?;
+        Self::read(Value::from(entry).get("seal")?)
+    }
+
+    pub(crate) fn read(seal: Value<'_>) -> Option<Self> {
         let bytes = |key| seal.get(key)?.as_binary().map(|(_, payload)| payload);
         let hash = |key| bytes(key)?.try_into().ok();
         let salt = bytes("salt").map(Salt::try_from).transpose().ok()?;

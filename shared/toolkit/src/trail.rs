@@ -27,6 +27,9 @@ const OVERFLOW_CHUNK_BYTES: usize = 8 << 20;
 /// How many entries one read of a scan asks for.
 const SCAN_PAGE: usize = 2000;
 
+/// A scan reads two pages ahead, but only one of this size, to spare memory.
+const LARGE_PAGE_BYTES: usize = 6 << 20;
+
 /// The last entry of a trail; position 0 if it has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tip {
@@ -149,7 +152,11 @@ impl Trail {
             while let Some(last) = page.last() {
                 // An `_id` that is no number sorts after every position, and so ends the scan.
                 let position = last.value().get("_id").and_then(Value::as_integer).unwrap_or(i64::MAX);
+                let bytes: usize = page.iter().map(|stored| stored.as_bytes().len()).sum();
                 _ = sender.send(page).await;
+                if bytes > LARGE_PAGE_BYTES {
+                    _ = sender.reserve().await;
+                }
                 page = trail.page_after(position, filter.clone()).await?;
             }
             Ok(())
