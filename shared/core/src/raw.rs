@@ -132,7 +132,8 @@ pub struct FieldIter<'a>(&'a [u8]);
 impl<'a> Iterator for FieldIter<'a> {
     type Item = Field<'a>;
 
-    #[inline]
+    // The innermost step of the diff and of JSON, which the compiler finds too large to inline.
+    #[inline(always)]
     fn next(&mut self) -> Option<Field<'a>> {
         let (&tag, rest) = self.0.split_first()?;
         let kind = Kind::from(tag)?;
@@ -150,7 +151,7 @@ pub(crate) fn split_cstring(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     Some((&bytes[..end], &bytes[end + 1..]))
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn value_length(kind: Kind, bytes: &[u8]) -> Option<usize> {
     let declared = || Some(u32::from_le_bytes(*bytes.first_chunk()?) as usize);
     Some(match kind {

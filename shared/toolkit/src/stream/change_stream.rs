@@ -14,7 +14,7 @@ use mongodb::raw_batch_cursor::RawBatchCursor;
 use crate::error::Result;
 use crate::mongo::Raw;
 
-/// Larger batches are a little faster, and take about 13 MB more for each 1,000 documents of 1 KB.
+/// Twice as many are no faster, and take 13 MB more with documents of 1 KB.
 pub(super) const BATCH_SIZE: u32 = 1000;
 
 /// How long the server holds an empty reply, and so how fresh an idle stream's position is.
