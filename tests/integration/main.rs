@@ -16,6 +16,7 @@ mod proof;
 mod replay;
 mod restarts;
 mod scale_out;
+mod scan;
 mod security;
 mod server_upgrade;
 mod sharding;

@@ -1,18 +1,16 @@
 //! A collection's audit trail: reading entries whole, and appending to the chain.
 
 mod ids;
+mod scan;
 
 use std::ops::RangeInclusive;
 
 use bson::{Document, RawDocumentBuf, doc};
-use futures_util::Stream;
 use lastevent_core::Event;
 use lastevent_core::entry::{self, Entry, Unreadable};
 use lastevent_core::raw::{Value, Writer};
 use lastevent_core::seal::{GENESIS, Hash, Seal};
 use mongodb::Database;
-use tokio::sync::mpsc;
-use tokio_util::task::AbortOnDropHandle;
 
 pub use self::ids::{ambiguous_id, exact_id, id_readings};
 use crate::config::Collection;
@@ -23,12 +21,6 @@ use crate::mongo::{self, Raw};
 pub const AUDIT_WORKER: &str = "audit";
 
 const OVERFLOW_CHUNK_BYTES: usize = 8 << 20;
-
-/// How many entries one read of a scan asks for.
-const SCAN_PAGE: usize = 2000;
-
-/// A scan reads two pages ahead, but only one of this size, to spare memory.
-const LARGE_PAGE_BYTES: usize = 6 << 20;
 
 /// The last entry of a trail; position 0 if it has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,33 +134,6 @@ impl Trail {
         Ok(page)
     }
 
-    /// All entries after `position` that match `filter`, in order, a page at a time.
-    ///
-    /// A task reads ahead, so that the server never waits for the caller's work.
-    pub fn scan(&self, position: i64, filter: Document) -> impl Stream<Item = Result<Vec<Raw>>> + Send + Unpin + use<> {
-        let (trail, (sender, pages)) = (self.clone(), mpsc::channel(1));
-        let reader = AbortOnDropHandle::new(tokio::spawn(async move {
-            let mut page = trail.page_after(position, filter.clone()).await?;
-            while let Some(last) = page.last() {
-                // An `_id` that is no number sorts after every position, and so ends the scan.
-                let position = last.value().get("_id").and_then(Value::as_integer).unwrap_or(i64::MAX);
-                let bytes: usize = page.iter().map(|stored| stored.as_bytes().len()).sum();
-                _ = sender.send(page).await;
-                if bytes > LARGE_PAGE_BYTES {
-                    _ = sender.reserve().await;
-                }
-                page = trail.page_after(position, filter.clone()).await?;
-            }
-            Ok(())
-        }));
-        Box::pin(futures_util::stream::try_unfold((pages, reader), async |(mut pages, reader)| {
-            match pages.recv().await {
-                Some(page) => Ok(Some((page, (pages, reader)))),
-                None => reader.await.map_err(Error::retry)?.map(|()| None),
-            }
-        }))
-    }
-
     /// Decodes an entry that a read returned.
     pub fn read(&self, stored: &bson::RawDocument) -> Result<Entry> {
         Entry::read(stored).map_err(|problem| {
@@ -215,14 +180,6 @@ impl Trail {
         mongo::insert_in_order(&self.database, &self.overflow_name(), &chunks).await?;
         mongo::insert_in_order(&self.database, &self.name, &entries).await?;
         Ok(tip)
-    }
-
-    async fn page_after(&self, position: i64, filter: Document) -> Result<Vec<Raw>> {
-        self.find(
-            SCAN_PAGE,
-            doc! { "filter": { "$and": [{ "_id": { "$gt": position } }, filter] }, "sort": { "_id": 1 } },
-        )
-        .await
     }
 
     /// Missing chunks leave the entry without values, which its seal then reports.
