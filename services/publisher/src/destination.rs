@@ -30,16 +30,15 @@ impl Destination {
     }
 
     /// Returns the messages that reached no queue, or `None` if all must be made again for a smaller limit.
-    pub(crate) async fn send(&mut self, mut messages: Vec<Message>) -> Result<Option<Vec<Message>>> {
-        let oversized: Vec<_> = messages.extract_if(.., |message| message.is_oversized).collect();
+    pub(crate) async fn send(&mut self, messages: Vec<Message>) -> Result<Option<Vec<Message>>> {
         self.sender.load(messages);
         let (started, mut delays) = (Instant::now(), retry_delays());
         loop {
             match (self.sender.flush().await, &self.queue) {
-                (Ok(unroutable), Some(queue)) if !unroutable.is_empty() => {
+                (Ok(undelivered), Some(queue)) if undelivered.iter().any(|message| !message.is_oversized) => {
                     return Err(Error::stop(format!("there is no queue {queue:?}"), "Declare it, or check its name"));
                 }
-                (Ok(unroutable), _) => return Ok(Some([oversized, unroutable].concat())),
+                (Ok(undelivered), _) => return Ok(Some(undelivered)),
                 (Err(error), _) if self.broker.learn_limit(&error) => return Ok(None),
                 (Err(error), _) if error.action != Action::Retry || started.elapsed() > PATIENCE => return Err(error),
                 (Err(error), _) => tracing::warn!("{error}"),

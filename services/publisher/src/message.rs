@@ -4,6 +4,7 @@ use bytes::Bytes;
 use lapin::BasicProperties;
 use lapin::types::ShortString;
 use lastevent::config::Collection;
+use lastevent::core::EventId;
 use lastevent::core::cloudevent::{self, Detail};
 use lastevent::core::raw::OwnedValue;
 use lastevent::{Event, Operation, Result};
@@ -13,7 +14,7 @@ const PERSISTENT: u8 = 2;
 /// A CloudEvent with what is needed to route it and keep it in order.
 #[derive(Clone, Debug)]
 pub struct Message {
-    pub id: String,
+    pub id: EventId,
     /// The CloudEvent's `type`.
     pub event_type: String,
     pub entity_id: OwnedValue,
@@ -25,9 +26,23 @@ pub struct Message {
 
 impl Message {
     /// The message for an event under the collection's choices, or `None` if its type is not published.
-    ///
-    /// It gives up detail, from `most` on, until it fits in `max_bytes`.
-    pub fn new(
+    pub fn new(event: &Event, collection: &Collection, max_bytes: usize) -> Result<Option<Self>> {
+        Self::fitted(event, collection, Detail::Whole, None, max_bytes)
+    }
+
+    /// The same for a stored event, which may hold values that have become secret since.
+    pub fn redelivered(
+        event: Event,
+        collection: &Collection,
+        most: Detail,
+        mark: &str,
+        max_bytes: usize,
+    ) -> Result<Option<Self>> {
+        Self::fitted(&collection.rules.secrets.mask(event), collection, most, Some(mark), max_bytes)
+    }
+
+    /// Gives up detail, from `most` on, until the message fits in `max_bytes`.
+    fn fitted(
         event: &Event,
         collection: &Collection,
         most: Detail,
@@ -50,7 +65,7 @@ impl Message {
             }
         }
         Ok(Some(Self {
-            id: event.id.to_string(),
+            id: event.id,
             event_type: cloudevent::qualified_type(event, &collection.rules),
             entity_id: event.entity_id.clone(),
             operation: event.operation,
@@ -73,6 +88,6 @@ impl Message {
         BasicProperties::default()
             .with_delivery_mode(PERSISTENT)
             .with_content_type(cloudevent::CONTENT_TYPE.into())
-            .with_message_id(self.id.as_str().into())
+            .with_message_id(self.id.to_string().into())
     }
 }

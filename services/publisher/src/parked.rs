@@ -105,10 +105,11 @@ impl Parking {
             let Some(last) = page.last() else { return Ok(counts) };
             let (mut messages, mut sent) = (Vec::new(), BTreeMap::new());
             for first_part in &page {
-                let collection = config.collection(first_part.get_str("collection")?)?;
-                let event = collection.rules.secrets.mask(self.event(first_part).await?);
-                if let Some(message) = Message::new(&event, collection, Detail::Whole, Some(MARK), to.max_bytes())? {
-                    sent.insert(message.id.clone(), part_ids(first_part));
+                // Another publisher, with a config of its own, may share the database.
+                let Ok(collection) = config.collection(first_part.get_str("collection")?) else { continue };
+                let event = self.event(first_part).await?;
+                if let Some(message) = Message::redelivered(event, collection, Detail::Whole, MARK, to.max_bytes())? {
+                    sent.insert(message.id, part_ids(first_part));
                     messages.push(message);
                 }
             }

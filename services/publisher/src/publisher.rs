@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 use lastevent::config::Unroutable;
-use lastevent::core::cloudevent::{self, Detail};
+use lastevent::core::cloudevent;
 use lastevent::stream::{Batch, Handler, Stream};
 use lastevent::trace::Span;
 use lastevent::{Error, Event, Result};
@@ -52,8 +52,8 @@ impl Publisher {
     async fn park(&mut self, events: &[Event], messages: &[Message], cause: &str, remedy: &str) -> Result<()> {
         if !messages.is_empty() {
             let (collection, ids) =
-                (&self.stream.collection, HashSet::from_iter(messages.iter().map(|message| &message.id)));
-            let events = events.iter().filter(|event| ids.contains(&event.id.to_string()));
+                (&self.stream.collection, HashSet::from_iter(messages.iter().map(|message| message.id)));
+            let events = events.iter().filter(|event| ids.contains(&event.id));
             self.parking.park(collection, events, &Error::stop(cause, remedy)).await?;
             metrics::counter!("lastevent_parked_total", "collection" => collection.name.clone())
                 .increment(messages.len() as u64);
@@ -61,7 +61,12 @@ impl Publisher {
         Ok(())
     }
 
-    async fn keep(&mut self, events: &[Event], unroutable: Vec<Message>) -> Result<()> {
+    async fn keep(&mut self, events: &[Event], undelivered: Vec<Message>) -> Result<()> {
+        let (oversized, unroutable): (Vec<_>, Vec<_>) =
+            undelivered.into_iter().partition(|message| message.is_oversized);
+        let remedy = "Raise the broker's max_message_size, then run `lastevent parked retry`";
+        self.park(events, &oversized, "it is larger than the broker takes", remedy).await?;
+
         let collection = self.stream.collection.clone();
         let may_drop =
             |message: &Message| collection.unroutable == Unroutable::Drop && !message.operation.is_always_delivered();
@@ -77,20 +82,15 @@ impl Publisher {
     async fn publish(&mut self, events: &[Event]) -> Result<()> {
         if !self.is_loaded {
             let max_bytes = self.broker.max_message_bytes();
-            let messages =
-                events.iter().map(|event| Message::new(event, &self.stream.collection, Detail::Whole, None, max_bytes));
-            let mut messages: Vec<_> = messages.filter_map(Result::transpose).collect::<Result<_>>()?;
-            let oversized: Vec<_> = messages.extract_if(.., |message| message.is_oversized).collect();
-            let remedy = "Raise the broker's max_message_size, then run `lastevent parked retry`";
-            self.park(events, &oversized, "it is larger than the broker takes", remedy).await?;
-            self.sender.load(messages);
+            let messages = events.iter().map(|event| Message::new(event, &self.stream.collection, max_bytes));
+            self.sender.load(messages.filter_map(Result::transpose).collect::<Result<_>>()?);
             self.spans = events.iter().filter_map(|event| self.span(event)).collect();
             self.is_loaded = true;
         }
-        let unroutable =
+        let undelivered =
             self.sender.flush().await.inspect_err(|error| self.is_loaded = !self.broker.learn_limit(error))?;
-        if !unroutable.is_empty() {
-            self.keep(events, unroutable).await?;
+        if !undelivered.is_empty() {
+            self.keep(events, undelivered).await?;
         }
         self.sender.load(Vec::new());
         self.spans.clear();

@@ -114,14 +114,14 @@ impl<'a> Replay<'a> {
             report.position = entry.position;
             let is_erased = self.erasures.covers(&entry);
             let detail = if is_erased { Detail::WithoutValues } else { Detail::Whole };
-            let event = self.collection.rules.secrets.mask(entry.event);
-            match Message::new(&event, self.collection, detail, Some(MARK), max_bytes)? {
+            let is_anchor = entry.event.operation == Operation::Anchor;
+            match Message::redelivered(entry.event, self.collection, detail, MARK, max_bytes)? {
                 Some(message) => {
                     *report.sent.entry(message.event_type.clone()).or_default() += 1;
                     report.erased += u64::from(is_erased);
                     messages.push(message);
                 }
-                None => report.withheld += u64::from(event.operation != Operation::Anchor),
+                None => report.withheld += u64::from(!is_anchor),
             }
         }
         Ok((messages, report))

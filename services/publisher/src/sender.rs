@@ -12,6 +12,7 @@ use futures_util::{FutureExt, StreamExt};
 use lapin::options::BasicPublishOptions;
 use lapin::types::ShortString;
 use lapin::{Channel, Confirmation};
+use lastevent::core::EventId;
 use lastevent::{Action, Error, Result, amqp};
 
 use crate::Broker;
@@ -27,9 +28,9 @@ pub struct Sender {
     queue: Option<String>,
     channel: Option<Channel>,
     messages: Vec<Message>,
-    is_confirmed: Vec<bool>,
+    is_settled: Vec<bool>,
     /// The ids of messages that no queue took.
-    returned: HashSet<String>,
+    returned: HashSet<EventId>,
     /// For each message of the current round, the same entity's next one.
     successors: Vec<Option<usize>>,
     in_flight: FuturesUnordered<BoxFuture<'static, (usize, lapin::Result<Confirmation>)>>,
@@ -42,24 +43,25 @@ impl Sender {
             queue,
             channel: None,
             messages: Vec::new(),
-            is_confirmed: Vec::new(),
+            is_settled: Vec::new(),
             returned: HashSet::default(),
             successors: Vec::new(),
             in_flight: FuturesUnordered::new(),
         }
     }
 
-    /// Replaces what there is to send.
+    /// Replaces what there is to send. Oversized messages count as settled, since the broker would close the channel.
     pub fn load(&mut self, messages: Vec<Message>) {
         if !self.in_flight.is_empty() {
             (self.channel, self.in_flight) = (None, FuturesUnordered::new());
         }
-        (self.is_confirmed, self.successors) = (vec![false; messages.len()], vec![None; messages.len()]);
+        self.is_settled = messages.iter().map(|message| message.is_oversized).collect();
+        self.successors = vec![None; messages.len()];
         self.messages = messages;
         self.returned.clear();
     }
 
-    /// Sends what is still unconfirmed, and returns the loaded messages that no queue is bound for.
+    /// Sends what is still unconfirmed, and returns the loaded messages that reached no queue: unbound or oversized.
     pub async fn flush(&mut self) -> Result<Vec<Message>> {
         let mut was_refused = false;
         loop {
@@ -69,12 +71,8 @@ impl Sender {
                     return Err(Error::new(Action::Retry, "RabbitMQ refused messages with a nack", remedy));
                 }
                 if !self.start_round().await? {
-                    return Ok(self
-                        .messages
-                        .iter()
-                        .filter(|message| self.returned.contains(&message.id))
-                        .cloned()
-                        .collect());
+                    let is_left = |message: &&Message| message.is_oversized || self.returned.contains(&message.id);
+                    return Ok(self.messages.iter().filter(is_left).cloned().collect());
                 }
             }
             // A timer for each confirm would cost more than the confirm.
@@ -92,7 +90,7 @@ impl Sender {
 
     /// Publishes each entity's first unconfirmed message, up to the next barrier.
     async fn start_round(&mut self) -> Result<bool> {
-        let mut unconfirmed = (0..self.messages.len()).filter(|index| !self.is_confirmed[*index]).peekable();
+        let mut unconfirmed = (0..self.messages.len()).filter(|index| !self.is_settled[*index]).peekable();
         let Some(&first) = unconfirmed.peek() else { return Ok(false) };
         let (mut heads, mut tails) = (Vec::new(), HashMap::default());
         let is_in_round = |index: &usize| {
@@ -130,8 +128,8 @@ impl Sender {
         let is_ack = confirmation.is_ack();
         // A return comes attached to whichever confirm follows it, not to its own.
         let returned = confirmation.take_message().and_then(|returned| returned.properties.message_id().clone());
-        self.returned.extend(returned.map(|id| id.to_string()));
-        self.is_confirmed[index] = is_ack;
+        self.returned.extend(returned.and_then(|id| id.as_str().parse::<EventId>().ok()));
+        self.is_settled[index] = is_ack;
         if let Some(next) = self.successors[index].filter(|_| is_ack) {
             self.publish(next)?;
         }

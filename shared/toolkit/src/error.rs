@@ -215,6 +215,9 @@ pub(crate) fn classify(failure: Failure<'_>) -> Error {
                     cause,
                     "Declare it again with its bindings; `lastevent setup` declares the exchange",
                 ),
+                406 if cause.contains("message size") => {
+                    Error::stop(cause, "Raise the broker's max_message_size, if such messages should go whole")
+                }
                 406 => Error::stop(cause, "Use another name, or delete the exchange or queue that has other settings"),
                 _ if cause.contains("certificate") => Error::stop(
                     cause,

@@ -43,6 +43,7 @@ async fn b13_b14_on_a_broker_of_their_own() {
 async fn b14_a_small_limit_is_learned(world: &World<'_>) {
     let (customers, mut queue) = (world.customers(), world.queue("#").await);
     world.setup().await;
+    let _auditor = world.start("audit").await;
     register(&customers, 0..1).await;
     let large = "x".repeat(10_000);
     let set = async |fields| customers.update_one(doc! {}, doc! { "$set": fields }).await.unwrap();
@@ -59,6 +60,12 @@ async fn b14_a_small_limit_is_learned(world: &World<'_>) {
     world.caught_up("publish").await;
     assert!(world.run(&["parked"]).await.success().contains("larger than the broker takes"));
     assert!(world.run(&["parked", "retry"]).await.success().contains("0 sent, 1 parked"));
+
+    world.trail(5).await;
+    let replayed = world.run(&["replay", "customers", "--json", "--queue", &format!("{}:#", world.name)]).await;
+    let report: Value = serde_json::from_str(&replayed.stdout).unwrap();
+    assert_eq!(report["unroutable"].as_object().unwrap().values().collect::<Vec<_>>(), [1], "{report}");
+    assert_versions(&queue.take(4).await, 1, 4);
 }
 
 async fn b13_a_memory_alarm_and_a_kill_mid_batch(world: &World<'_>) {

@@ -80,6 +80,9 @@ async fn a_retry_obeys_the_config_of_its_own_day() {
         .unwrap();
     world.caught_up("publish").await;
 
+    world.configure_collections("[[collection]]\nname = 'orders'\nentity = 'order'");
+    assert_eq!(parked(&world, &["retry"]).await, json!({ "sent": 0, "parked": 2 }));
+
     let stricter = "publish_fields = ['name', 'pin']\nsecret = ['/pin']\npublish_types = ['Registered']";
     world.configure_collections(&format!("[[collection]]\nname = 'customers'\nentity = 'customer'\n{stricter}"));
     let mut queue = world.queue("#").await;
