@@ -22,6 +22,25 @@ async fn a_standalone_server_is_named_as_such() {
 }
 
 #[tokio::test]
+async fn a_worker_that_ends_while_it_connects_to_the_broker_says_only_why() {
+    let mongo = Mongo::builder().standalone().start().await.unwrap();
+    let mut world = World::on(&mongo, shared_rabbit().await).await;
+    // With its one place taken, this listener leaves the next caller connecting.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let busy_broker = socket.listen(0).unwrap();
+    let address = busy_broker.local_addr().unwrap();
+    let _first_caller = tokio::net::TcpStream::connect(address).await.unwrap();
+    world.rabbit_uri = format!("amqp://{address}/%2f");
+    world.configure("");
+    // The client's thread races the end of the process, so one try proves little.
+    for _ in 0..10 {
+        let message = world.run(&["publish"]).await.failure();
+        assert_eq!(message.lines().count(), 1, "{message}");
+    }
+}
+
+#[tokio::test]
 async fn a_wrong_broker_password_ends_the_publisher() {
     let mut world = World::new().await;
     world.rabbit_uri = format!("amqp://guest:hush@127.0.0.1:{}/%2f", world.rabbit.port());

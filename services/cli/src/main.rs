@@ -110,11 +110,10 @@ impl Context {
     }
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let cli = Cli::parse();
     cli.options.init_logging();
-    host::exit_code(run(cli).await)
+    host::run(run(cli))
 }
 
 async fn run(Cli { options, command }: Cli) -> Result<ExitCode> {

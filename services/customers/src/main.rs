@@ -67,11 +67,10 @@ struct ProjectionOptions {
     from_position: Option<i64>,
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let cli = Cli::parse();
     cli.options.init_logging();
-    host::exit_code(run(cli).await)
+    host::run(run(cli))
 }
 
 async fn run(cli: Cli) -> Result<ExitCode> {

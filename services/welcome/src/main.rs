@@ -30,11 +30,10 @@ enum CustomerEvent {
     Registered,
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let cli = Cli::parse();
     cli.options.init_logging();
-    host::exit_code(run(cli).await.map(|()| ExitCode::SUCCESS))
+    host::run(async { run(cli).await.map(|()| ExitCode::SUCCESS) })
 }
 
 async fn run(cli: Cli) -> Result<()> {

@@ -3,6 +3,7 @@
 //! Only this module reads the environment or installs anything global, and only when called.
 
 use std::io::IsTerminal;
+use std::mem::ManuallyDrop;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -14,6 +15,7 @@ use axum::routing::get;
 use axum::serve::ListenerExt;
 use metrics_exporter_prometheus::PrometheusBuilder;
 use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -157,8 +159,11 @@ impl Host {
     }
 }
 
-/// Sends the last spans, prints an error as one line, and turns the result into the process's exit code.
-pub fn exit_code(result: Result<ExitCode>) -> ExitCode {
+/// Takes the place of `#[tokio::main]`: runs `program`, sends the last spans, and prints an error as one line.
+pub fn run(program: impl Future<Output = Result<ExitCode>>) -> ExitCode {
+    // Never shut down, because that panics the RabbitMQ client's own thread if it is still connecting.
+    let runtime = ManuallyDrop::new(Runtime::new().expect("the system has threads to spare"));
+    let result = runtime.block_on(program);
     crate::trace::export::finish();
     result.unwrap_or_else(|error| {
         eprintln!("error: {error}");
