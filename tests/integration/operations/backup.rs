@@ -73,6 +73,10 @@ async fn a_database_is_restored_into_a_new_deployment() {
     let mut queue = world.queue("#").await;
     back_up_and_go_on(&world, &mut queue).await;
     let new = Mongo::start().await.unwrap();
+    // Within one second, the cluster times of two deployments have no order.
+    let backed_up = lastevent::mongo::cluster_time(&world.database).await.unwrap().date();
+    let is_later = async || (bson::DateTime::now().saturating_duration_since(backed_up).as_secs() > 0).then_some(());
+    eventually("the second after the backup", is_later).await;
     restore(&world, &new.uri()).await;
     (world.mongo_uri, world.database) = (new.uri(), new.client().await.unwrap().database(&world.name));
     world.configure("");

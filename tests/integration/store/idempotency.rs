@@ -52,7 +52,9 @@ async fn one_key_sent_many_times_at_once_creates_one_entity() {
 #[tokio::test]
 async fn a_commit_whose_reply_is_lost_applies_once() {
     let mongo = Mongo::start().await.unwrap();
-    let world = World::on(&mongo, shared_rabbit().await).await;
+    let mut world = World::on(&mongo, shared_rabbit().await).await;
+    // Each fault costs a heartbeat, and three of the driver's own 10 s would use up the command's time.
+    world.database = world.config().mongodb.connect().await.unwrap();
     let (store, admin) = (store_with_account(&world).await, world.database.client().database("admin"));
     let faults = [
         doc! { "failCommands": ["commitTransaction"], "writeConcernError": { "code": 91, "errmsg": "committed, but not confirmed" } },
