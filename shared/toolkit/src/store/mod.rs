@@ -6,6 +6,7 @@ mod document;
 mod given;
 mod group;
 mod job;
+mod line;
 mod outcome;
 pub mod receipt;
 mod request;

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -14,11 +14,10 @@ use lastevent_core::raw::OwnedValue;
 use tokio::sync::mpsc;
 
 use super::job::Job;
+use super::line::{Line, MAX_GROUP};
 use super::retry::{Place, commit};
 use super::transaction::Target;
 
-const MAX_GROUP: usize = 256;
-const MAX_GROUPS_IN_LINE: usize = 4;
 const MAX_WAITING: usize = 4096;
 
 struct Scheduler {
@@ -27,9 +26,7 @@ struct Scheduler {
     running: FuturesUnordered<BoxFuture<'static, Finished>>,
     /// How many commands each entity has running.
     busy: HashMap<OwnedValue, usize>,
-    /// How many groups run that are not set aside, and how many commands they hold.
-    groups_in_line: usize,
-    commands_in_line: usize,
+    line: Line,
 }
 
 struct Finished {
@@ -47,8 +44,7 @@ pub(super) fn spawn(target: Arc<Target>) -> mpsc::Sender<Job> {
         waiting: Vec::new(),
         running: FuturesUnordered::new(),
         busy: HashMap::default(),
-        groups_in_line: 0,
-        commands_in_line: 0,
+        line: Line::default(),
     };
     tokio::spawn(scheduler.run(receiver));
     sender
@@ -69,23 +65,25 @@ impl Scheduler {
         }
     }
 
-    /// A transaction costs as much as many commands, so one starts beside others only if it is as
-    /// large as they are together, or full.
     fn next_group(&mut self) -> Option<Vec<Job>> {
-        let wanted = self.commands_in_line.clamp(1, MAX_GROUP);
+        let waiting = self.waiting.len();
+        let wanted = self.line.commands_wanted(waiting).filter(|wanted| *wanted <= waiting)?;
         let is_free = |job: &Job| !self.busy.contains_key(&job.id);
-        let is_due = self.groups_in_line < MAX_GROUPS_IN_LINE
-            && self.waiting.len() >= wanted
-            && self.waiting.iter().filter(|job| is_free(job)).nth(wanted - 1).is_some();
-        is_due.then(|| self.waiting.extract_if(.., |job| is_free(job)).take(MAX_GROUP).collect())
+        self.waiting.iter().filter(|job| is_free(job)).nth(wanted - 1)?;
+
+        // An entity brings all its commands: one left behind could not run beside this group anyway.
+        let (allowed, mut entities) = (self.line.entities_allowed(waiting), HashSet::default());
+        let joins = |job: &mut Job| {
+            is_free(job) && (entities.contains(&job.id) || entities.len() < allowed && entities.insert(job.id.clone()))
+        };
+        Some(self.waiting.extract_if(.., joins).take(MAX_GROUP).collect())
     }
 
     fn start(&mut self, group: Vec<Job>, place: Place) {
         let entities: Vec<_> = group.iter().map(|job| job.id.clone()).collect();
         entities.iter().for_each(|id| *self.busy.entry(id.clone()).or_default() += 1);
         if place == Place::InLine {
-            self.groups_in_line += 1;
-            self.commands_in_line += group.len();
+            self.line.enter(group.len());
         }
         // A task of its own, so that groups decide on different cores. If it panics, its callers hear of it.
         let parts = tokio::spawn(commit(self.target.clone(), group, place)).map(Result::unwrap_or_default);
@@ -94,8 +92,7 @@ impl Scheduler {
 
     fn settle(&mut self, Finished { place, entities, parts }: Finished) {
         if place == Place::InLine {
-            self.groups_in_line -= 1;
-            self.commands_in_line -= entities.len();
+            self.line.leave(entities.len(), self.waiting.len());
         }
         for id in entities {
             self.busy.entry(id).and_modify(|count| *count -= 1);
