@@ -19,19 +19,17 @@ pub(super) struct Line {
 }
 
 impl Line {
-    /// How many commands have to be ready for a group to start, if there is room for one.
-    pub fn commands_wanted(&self, waiting: usize) -> Option<usize> {
-        let half = self.half_the_load(waiting);
-        match self.groups {
-            0 => Some(1),
-            // A little under half, since some commands wait for a busy entity.
-            1..MAX_GROUPS => Some((half - half / 8).clamp(1, MAX_GROUP)),
-            _ => None,
-        }
+    pub fn is_full(&self) -> bool {
+        self.groups >= MAX_GROUPS
     }
 
-    pub fn entities_allowed(&self, waiting: usize) -> usize {
-        self.half_the_load(waiting).max(NEVER_SPLIT)
+    /// How many entities the next group may have, if it is due. `ready` leaves out commands whose entity is
+    /// busy: those behind a locked entity would otherwise make all others wait for a group that cannot form.
+    pub fn next_group(&self, ready: usize) -> Option<usize> {
+        let half = self.recent_load.max(self.commands + ready) / 2;
+        // A little under half, since a few of the callers always wait for a busy entity.
+        let wanted = if self.groups == 0 { 1 } else { (half - half / 8).clamp(1, MAX_GROUP) };
+        (ready >= wanted).then_some(half.max(NEVER_SPLIT))
     }
 
     pub fn enter(&mut self, commands: usize) {
@@ -39,14 +37,10 @@ impl Line {
         self.commands += commands;
     }
 
-    pub fn leave(&mut self, commands: usize, waiting: usize) {
-        self.recent_load = self.commands + waiting;
+    pub fn leave(&mut self, commands: usize, ready: usize) {
+        self.recent_load = self.commands + ready;
         self.groups -= 1;
         self.commands -= commands;
-    }
-
-    fn half_the_load(&self, waiting: usize) -> usize {
-        self.recent_load.max(self.commands + waiting) / 2
     }
 }
 
@@ -59,7 +53,7 @@ mod tests {
         let mut line = Line::default();
         line.enter(200);
         line.leave(200, 0);
-        assert_eq!(line.commands_wanted(1), Some(1));
+        assert!(line.next_group(1).is_some());
     }
 
     #[test]
@@ -67,19 +61,17 @@ mod tests {
         let mut line = Line::default();
         line.enter(6);
         line.leave(6, 58);
-        assert_eq!(line.entities_allowed(58), 32);
+        assert_eq!(line.next_group(58), Some(32));
         line.enter(32);
-        assert_eq!(line.commands_wanted(26), Some(28));
+        assert_eq!((line.next_group(26), line.next_group(32)), (None, Some(32)));
     }
 
     #[test]
-    fn a_flood_runs_in_a_few_full_groups() {
+    fn a_full_group_does_not_wait_for_half_of_a_flood() {
         let mut line = Line::default();
-        for _ in 1..MAX_GROUPS {
-            line.enter(MAX_GROUP);
-            assert_eq!(line.commands_wanted(4000), Some(MAX_GROUP));
-        }
         line.enter(MAX_GROUP);
-        assert_eq!(line.commands_wanted(4000), None);
+        line.enter(MAX_GROUP);
+        line.leave(MAX_GROUP, 4000);
+        assert!(line.next_group(MAX_GROUP).is_some());
     }
 }

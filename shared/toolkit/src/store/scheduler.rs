@@ -66,17 +66,20 @@ impl Scheduler {
     }
 
     fn next_group(&mut self) -> Option<Vec<Job>> {
-        let waiting = self.waiting.len();
-        let wanted = self.line.commands_wanted(waiting).filter(|wanted| *wanted <= waiting)?;
-        let is_free = |job: &Job| !self.busy.contains_key(&job.id);
-        self.waiting.iter().filter(|job| is_free(job)).nth(wanted - 1)?;
-
+        if self.line.is_full() {
+            return None;
+        }
+        let (allowed, mut entities) = (self.line.next_group(self.ready())?, HashSet::default());
         // An entity brings all its commands: one left behind could not run beside this group anyway.
-        let (allowed, mut entities) = (self.line.entities_allowed(waiting), HashSet::default());
         let joins = |job: &mut Job| {
-            is_free(job) && (entities.contains(&job.id) || entities.len() < allowed && entities.insert(job.id.clone()))
+            entities.contains(&job.id)
+                || entities.len() < allowed && !self.busy.contains_key(&job.id) && entities.insert(job.id.clone())
         };
         Some(self.waiting.extract_if(.., joins).take(MAX_GROUP).collect())
+    }
+
+    fn ready(&self) -> usize {
+        self.waiting.iter().filter(|job| !self.busy.contains_key(&job.id)).count()
     }
 
     fn start(&mut self, group: Vec<Job>, place: Place) {
@@ -92,7 +95,7 @@ impl Scheduler {
 
     fn settle(&mut self, Finished { place, entities, parts }: Finished) {
         if place == Place::InLine {
-            self.line.leave(entities.len(), self.waiting.len());
+            self.line.leave(entities.len(), self.ready());
         }
         for id in entities {
             self.busy.entry(id).and_modify(|count| *count -= 1);
