@@ -94,5 +94,5 @@ $(PYTHON)/installed: requirements.txt
 	touch $@
 
 $(NODE_MODULES): package-lock.json
-	@deploy/conda.sh .tools/node nodejs=22
+	@deploy/conda.sh .tools/node nodejs=26
 	$(NPM) ci --ignore-scripts --no-audit --no-fund

@@ -1,6 +1,6 @@
 # From the root of the checkout: docker build --file deploy/Dockerfile --tag lastevent .
 # Both stages are the same Debian, so that the binaries find the glibc they were linked against.
-FROM docker.io/library/rust:1.95-slim-bookworm AS build
+FROM docker.io/library/rust:1.100-slim-bookworm AS build
 WORKDIR /source
 COPY . .
 ENV CARGO_PROFILE_RELEASE_STRIP=symbols

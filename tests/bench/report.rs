@@ -94,7 +94,7 @@ impl Series {
 
     fn beside(&self, rival: &Self) -> String {
         let ratio = self.median() / rival.median();
-        let verdict = rival.target.map(|target| target.verdict(ratio)).unwrap_or_default();
+        let verdict = rival.target.map_or_default(|target| target.verdict(ratio));
         format!("{} | {rival} | {}× | {verdict}", rival.contender, rounded(ratio))
     }
 }

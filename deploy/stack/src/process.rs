@@ -50,7 +50,7 @@ impl Process {
 
     /// All that the program has printed, across restarts.
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+        String::from_utf8_lossy_owned(fs::read(&self.log).unwrap_or_default())
     }
 
     /// `None` while the program runs.

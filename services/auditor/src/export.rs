@@ -56,7 +56,7 @@ pub(crate) fn for_each_line(path: &Path, mut visit: impl FnMut(&str, f64)) -> Re
     let (mut line, mut done) = (Vec::new(), 0);
     while (&mut file).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).map_err(crate::unreadable(path))? > 0 {
         done += line.len();
-        let text = line.strip_prefix(crate::BYTE_ORDER_MARK).unwrap_or(&line).trim_ascii_end();
+        let text = line.trim_prefix(crate::BYTE_ORDER_MARK).trim_ascii_end();
         if !text.is_empty() {
             visit(str::from_utf8(text).unwrap_or_default(), done as f64 / metadata.len() as f64);
         }

@@ -98,7 +98,7 @@ pub async fn prune(
         let is_alone = async || {
             excuses.refresh(&trail).await?;
             let rival = || Error::stop("another prune of this trail is under way", "Run this one again afterwards");
-            (excuses.anchor_position() == earlier).then_some(()).ok_or_else(rival)
+            (excuses.anchor_position() == earlier).ok_or_else(rival)
         };
         pruned.anchor =
             Some(record::append(&trail, Event { data: Some(anchor.data()), ..event }, key, is_alone).await?);

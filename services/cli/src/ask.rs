@@ -124,7 +124,7 @@ impl Question {
                 show(&history.diff(&of.id, from, to).await?, of.json, |diff| {
                     output::line(format!("from  {}\nto    {}", summary(&diff.from), summary(&diff.to)));
                     let Some(changes) = &diff.changes else { return };
-                    let side = |value: Option<Value<'_>>| value.map(|value| json.to_string(value)).unwrap_or_default();
+                    let side = |value: Option<Value<'_>>| value.map_or_default(|value| json.to_string(value));
                     let changes = Changes::from_array(changes.value.value());
                     let rows = changes.iter().map(|change| [change.path.into(), side(change.old), side(change.value)]);
                     output::table(["PATH", "OLD", "NEW"], rows);

@@ -144,7 +144,7 @@ impl Walk {
     /// Whether a candidate matches: the index also files an entry under the parents that it replaced.
     pub fn accepts(&self, stored: &Raw) -> bool {
         self.path.as_ref().is_none_or(|path| {
-            let changes = stored.value().get("changes").map(Changes::from_array).unwrap_or_default();
+            let changes = stored.value().get("changes").map_or_default(Changes::from_array);
             changes.iter().any(|change| touches(&change, path))
         })
     }

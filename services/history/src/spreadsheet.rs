@@ -25,7 +25,7 @@ const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "au
 pub(crate) fn write_rows(out: &mut Vec<u8>, records: &[Record], json: Json) {
     // All quoted, so that a program that splits at semicolons finds no cell of its own in the text.
     let mut csv = WriterBuilder::new().quote_style(QuoteStyle::Always).terminator(Terminator::CRLF).from_writer(out);
-    let text = |value: Option<Value<'_>>| value.map(|value| json.text(value)).unwrap_or_default();
+    let text = |value: Option<Value<'_>>| value.map_or_default(|value| json.text(value));
     for record in records {
         let event = &record.entry.event;
         let header = [
@@ -33,7 +33,7 @@ pub(crate) fn write_rows(out: &mut Vec<u8>, records: &[Record], json: Json) {
             Time(event.recorded_on).to_string(),
             Time(event.effective_on).to_string(),
             record.subject().unwrap_or_default(),
-            event.version.map(|version| version.to_string()).unwrap_or_default(),
+            event.version.map_or_default(|version| version.to_string()),
             event.operation.as_str().into(),
             event.event_type.clone(),
             event.actor.clone().unwrap_or_default(),
@@ -89,7 +89,7 @@ fn looks_numeric(text: &str) -> bool {
 
 /// Whether it is a number that a spreadsheet shows with the same digits.
 fn is_exact_number(text: &str) -> bool {
-    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let unsigned = text.trim_prefix('-');
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "1"));
     let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     is_digits(whole)

@@ -51,7 +51,7 @@ pub async fn run(config: &Config, database: &Database, host: &Host) -> Result<()
     let published = config.collections.iter().filter(|collection| collection.publish);
     let (parking, names) = (Parking::new(database), Vec::from_iter(published.map(|collection| &*collection.name)));
     tokio::select! {
-        never = parking.export(&names) => match never {},
+        never = parking.export(&names) => never,
         error = wrong_settings => Err(error),
         outcome = worker.run(open, host.shutdown()) => outcome,
     }

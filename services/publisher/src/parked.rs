@@ -3,7 +3,6 @@
 //! The event is kept and not its message, so that a retry obeys the config of its own day.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
@@ -130,7 +129,7 @@ impl Parking {
     }
 
     /// Keeps `lastevent_parked_events` current for these collections.
-    pub(crate) async fn export(&self, collections: &[&str]) -> Infallible {
+    pub(crate) async fn export(&self, collections: &[&str]) -> ! {
         loop {
             let started = Instant::now();
             if let Ok(types) = self.unsubscribed().await {
@@ -188,9 +187,8 @@ impl Parking {
     }
 
     async fn event(&self, first_part: &Raw) -> Result<Event> {
-        let body_of = |part: &Raw| {
-            part.value().get("body").and_then(Value::as_binary).map(|(_, body)| body.to_vec()).unwrap_or_default()
-        };
+        let body_of =
+            |part: &Raw| part.value().get("body").and_then(Value::as_binary).map_or_default(|(_, body)| body.to_vec());
         let mut body = body_of(first_part);
         for id in part_ids(first_part).into_iter().skip(1) {
             let part = self.find(doc! { "_id": &id }, 1, doc! {}).await?.pop();

@@ -202,7 +202,7 @@ impl Entry {
             reason: owned_text("reason"),
             data: get("event").map(OwnedValue::from),
             corrected: get("corrected").map(OwnedValue::from),
-            changes: get("changes").map(Changes::from_array).unwrap_or_default(),
+            changes: get("changes").map_or_default(Changes::from_array),
             state: get("state").and_then(Value::as_document).map(|state| Arc::new(state.to_owned())),
         };
         Some(Self { position: get("_id")?.as_integer()?, event, seal: Seal::read(get("seal")?)? })

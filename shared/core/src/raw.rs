@@ -341,8 +341,8 @@ pub fn index_key(index: usize) -> impl AsRef<[u8]> {
             &self.0[..self.1]
         }
     }
-    let mut buffer = itoa::Buffer::new();
-    let text = buffer.format(index).as_bytes();
+    let mut buffer = core::fmt::NumBuffer::new();
+    let text = index.format_into(&mut buffer).as_bytes();
     let mut digits = Digits([0; 20], text.len());
     digits.0[..text.len()].copy_from_slice(text);
     digits

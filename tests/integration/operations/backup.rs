@@ -84,7 +84,7 @@ async fn a_database_is_restored_into_a_new_deployment() {
     let (messages, trail) = resume(&world, &mut queue).await;
     // An oplog that begins within the checkpoint's second can seem older than it. The collection's new id tells then.
     let is_gap = |summary: &str| ["Gap historyLost", "Gap replaced"].contains(&summary);
-    assert!(matches!(&messages[..], [only] if is_gap(only)), "{messages:?}");
+    std::assert_matches!(&messages[..], [only] if is_gap(only));
     assert!(is_gap(&trail[2]), "{trail:?}");
     assert_eq!([&trail[..2], &trail[3..]], [["Registered 0", "Registered 1"], ["Baseline 0", "Baseline 1"]]);
 }

@@ -49,7 +49,7 @@ async fn verify_erase_and_prune_work_while_writes_go_on() {
     write(&world, "gone", 1, "Erasable Ltd").await;
     delete(&world, "gone").await;
     let writes = async {
-        for round in 0.. {
+        for round in 0..=i64::MAX {
             let id = round % 7;
             write(&world, id, round / 7 + 1, &format!("Example {round}")).await;
             if round % 5 == 0 {

@@ -2,7 +2,7 @@
 
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempDisposableSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -39,10 +39,10 @@ async function start(name, args, pattern) {
 }
 
 export async function startStack() {
-  const folder = mkdtempSync(join(tmpdir(), "lastevent-console-"));
+  const folder = mkdtempDisposableSync(join(tmpdir(), "lastevent-console-"));
   const dev = await start(
     "stack",
-    ["dev", "--folder", folder],
+    ["dev", "--folder", folder.path],
     /Console +(\S+)\nService +(\S+)\nMongoDB +(\S+)[\s\S]*Ctrl-C/,
   );
   const [url = "", serviceUrl = "", mongoUri = ""] = dev.found;
@@ -53,14 +53,14 @@ export async function startStack() {
     database: mongo.db("shop"),
     /** A second console, which wants one of the service's tokens. */
     async serveWithTokens() {
-      const args = ["serve", "--listen=127.0.0.1:0", "--config", join(folder, "customers.toml")];
+      const args = ["serve", "--listen=127.0.0.1:0", "--config", join(folder.path, "customers.toml")];
       const server = await start("lastevent", args, /"address":"([^"]+)"/);
       return { url: `http://${server.found[0]}`, stop: server.stop };
     },
     async stop() {
       await mongo.close();
       await dev.stop();
-      rmSync(folder, { recursive: true });
+      folder.remove();
     },
   };
 }

@@ -55,7 +55,7 @@ impl Routes {
         let Route { path, name, query, response } = route;
         let known: Arc<[String]> =
             query.iter().filter_map(|parameter| Some(parameter["name"].as_str()?.into())).collect();
-        let in_path = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+        let in_path = path.split('/').filter_map(|part| part.strip_circumfix('{', '}'));
         let parameters: Vec<_> =
             in_path.map(|name| OpenApi::parameter(name, "path", meaning(name))).chain(query).collect();
         let operation = json!({ "operationId": name, "summary": response["description"], "parameters": parameters, "responses": { "200": response } });

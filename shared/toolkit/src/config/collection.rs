@@ -159,5 +159,5 @@ impl Settings {
 
 pub(crate) fn check_partitions(partitions: usize) -> Result<()> {
     let refusal = || Error::stop(format!("partitions is {partitions}"), format!("Choose from 1 to {MAX_PARTITIONS}"));
-    (1..=MAX_PARTITIONS).contains(&partitions).then_some(()).ok_or_else(refusal)
+    (1..=MAX_PARTITIONS).contains(&partitions).ok_or_else(refusal)
 }

@@ -1,6 +1,5 @@
 //! A consumer's queue, its bindings and its dead-letter queue.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use lapin::options::{QueueBindOptions, QueueDeclareOptions};
@@ -30,7 +29,7 @@ impl Queue {
     pub fn bind(&mut self, entity: &str, types: &[&str]) {
         // People copy the type from a message, where it has the prefix.
         let prefix = format!("{entity}.");
-        let types = types.iter().map(|name| name.strip_prefix(&prefix).unwrap_or(name)).chain(["Gap", "Erased"]);
+        let types = types.iter().map(|name| name.trim_prefix(&prefix)).chain(["Gap", "Erased"]);
         self.routing_keys.extend(types.map(|name| format!("{prefix}{name}")));
         self.entities.push(entity.into());
     }
@@ -66,7 +65,7 @@ impl Queue {
 
     /// Deleting the exchange takes the bindings with it, and the broker tells no consumer. This does not
     /// declare it again: the publisher must wait until the other consumers can be bound too.
-    pub async fn stay_bound(&self, connection: &Connection) -> Infallible {
+    pub async fn stay_bound(&self, connection: &Connection) -> ! {
         loop {
             let binding = async {
                 let channel = watched(connection.create_channel()).await?;
@@ -75,7 +74,7 @@ impl Queue {
                     sleep(REBIND_INTERVAL).await;
                 }
             };
-            let Err(error): Result<Infallible> = binding.await;
+            let Err(error): Result<!> = binding.await;
             tracing::warn!(queue = self.name, "cannot renew the bindings: {error}");
             sleep(REBIND_INTERVAL).await;
         }

@@ -58,7 +58,7 @@ impl<'a> Subscription<'a> {
             let outcome = tokio::select! {
                 () = end.cancelled() => Ok(()),
                 dealt = self.deal(&senders) => dealt,
-                never = consumer.queue.stay_bound(&connection) => match never {},
+                never = consumer.queue.stay_bound(&connection) => never,
             };
             end.cancel();
             outcome

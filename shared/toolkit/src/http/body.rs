@@ -33,10 +33,9 @@ pub(super) async fn read<I: DeserializeOwned>(headers: &HeaderMap, body: Body, m
             "send JSON with `Content-Type: application/json`",
         ));
     }
-    let json =
-        serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).map_err(|error| {
-            Problem::bad_request(format!("the body is not UTF-8 JSON of at most {MAX_DEPTH} levels: {error}"))
-        })?;
+    let json = serde_json::from_slice(bytes.trim_prefix("\u{feff}".as_bytes())).map_err(|error| {
+        Problem::bad_request(format!("the body is not UTF-8 JSON of at most {MAX_DEPTH} levels: {error}"))
+    })?;
     if depth(&json) > MAX_DEPTH {
         return Err(Problem::bad_request(format!("the body is nested more than {MAX_DEPTH} levels deep")));
     }

@@ -157,8 +157,7 @@ fn parse_keys(text: &str) -> Result<Keys> {
     struct Set {
         keys: Vec<Value>,
     }
-    let listed =
-        serde_json::from_str::<Set>(text.trim_start_matches('\u{feff}')).map(|set| set.keys).unwrap_or_default();
+    let listed = serde_json::from_str::<Set>(text.trim_start_matches('\u{feff}')).map_or_default(|set| set.keys);
     let by_id: Vec<_> = (listed.into_iter())
         .filter_map(|jwk| serde_json::from_value::<Jwk>(jwk).ok())
         .filter(|jwk| jwk.common.public_key_use.as_ref().is_none_or(|purpose| *purpose == PublicKeyUse::Signature))

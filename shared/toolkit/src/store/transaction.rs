@@ -161,7 +161,7 @@ impl Transaction<'_> {
         loop {
             let outcome = tokio::time::timeout_at(deadline, self.session.commit_transaction()).await;
             match outcome.map_err(|_| Setback::Failed(Error::retry("MongoDB did not confirm the commit")))? {
-                Ok(()) => return Ok(self.session.operation_time().map(ClusterTime::from).unwrap_or_default()),
+                Ok(()) => return Ok(self.session.operation_time().map_or_default(ClusterTime::from)),
                 Err(error) if error.contains_label(UNKNOWN_TRANSACTION_COMMIT_RESULT) => {
                     tokio::time::sleep(delays.next().unwrap_or_default()).await
                 }

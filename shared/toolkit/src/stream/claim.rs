@@ -50,7 +50,7 @@ impl Claim {
         let mut not_yet_committed = self.held();
         not_yet_committed.insert("progress.batch", doc! { "$lt": progress.batch });
         let update = self.checkpoints.stored.update_one(not_yet_committed, changes(progress, stopped)?);
-        if watched(update.session(session)).await?.matched_count == 1 { Ok(()) } else { Err(Error::superseded()) }
+        (watched(update.session(session)).await?.matched_count == 1).ok_or_else(Error::superseded)
     }
 
     pub async fn ensure_held(&self) -> Result<()> {

@@ -1,7 +1,6 @@
 //! Every stream of a database as anyone can see it, whether or not its worker runs.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 use std::time::Duration;
 
 use bson::{DateTime, doc, rawdoc};
@@ -127,7 +126,7 @@ fn short_window(oplog: &Oplog) -> Option<String> {
 }
 
 /// Keeps the oplog's gauges current for all of a worker's streams, so that one without an owner shows too.
-pub(super) async fn export(database: &Database, worker: &str) -> Infallible {
+pub(super) async fn export(database: &Database, worker: &str) -> ! {
     let mut exported = BTreeSet::new();
     let headroom_of = |(collection, stream): (String, String)| {
         let labels = [("worker", worker.to_owned()), ("collection", collection), ("stream", stream)];

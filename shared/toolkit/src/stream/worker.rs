@@ -134,7 +134,7 @@ impl Worker {
         };
         tokio::select! {
             () = Coordinator::new(self.clone(), Arc::new(run)).run_until(shutdown) => Ok(()),
-            never = status::export(&self.database, &self.name) => match never {},
+            never = status::export(&self.database, &self.name) => never,
         }
     }
 

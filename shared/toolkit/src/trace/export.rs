@@ -52,7 +52,7 @@ pub(crate) fn finish() {
 /// What the environment says about this process, with the program's name if it gives no other.
 fn resource() -> Resource {
     let detected = Resource::builder().build();
-    let name = detected.get(&"service.name".into()).map(|name| name.to_string()).unwrap_or_default();
+    let name = detected.get(&"service.name".into()).map_or_default(|name| name.to_string());
     match name.strip_prefix("unknown_service:") {
         Some(program) => Resource::builder().with_service_name(program.to_owned()).build(),
         None => detected,
