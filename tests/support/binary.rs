@@ -7,7 +7,8 @@ use lastevent_stack::{Process, free_port};
 /// A binary that was built along with the tests.
 pub fn binary(name: &str) -> Command {
     let this = std::env::current_exe().unwrap();
-    let path = this.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|path| path.is_file());
+    // How deep below the binaries a test lies is Cargo's own affair.
+    let path = this.ancestors().skip(1).map(|folder| folder.join(name)).find(|path| path.is_file());
     Command::new(path.unwrap_or_else(|| panic!("{name} is not built: run `make test`")))
 }
 
