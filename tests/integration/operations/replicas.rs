@@ -2,6 +2,9 @@
 
 use std::time::Instant;
 
+use lastevent_stack::Mongo;
+use lastevent_tests::shared_rabbit;
+
 use super::*;
 
 async fn owner_other_than(world: &World<'_>, name: &str, earlier: &Option<String>) -> Option<String> {
@@ -105,7 +108,8 @@ async fn b09_a_kill_within_a_large_transaction_leaves_each_event_once() {
 
 #[tokio::test]
 async fn b10_a_thawed_leader_moves_no_checkpoint_and_forks_no_trail() {
-    let world = World::new().await;
+    let mongo = Mongo::start().await.unwrap();
+    let world = World::on(&mongo, shared_rabbit().await).await;
     let (name, customers) = ("audit/customers", world.customers());
     let leader = world.start("audit").await;
     let owner = owner_other_than(&world, name, &None).await;
@@ -119,6 +123,10 @@ async fn b10_a_thawed_leader_moves_no_checkpoint_and_forks_no_trail() {
     let checkpoints = lastevent::mongo::durable::<Document>(&world.database, "lastevent_checkpoints");
     let checkpoint = async || checkpoints.find_one(doc! { "_id": name }).await.unwrap().unwrap();
     let before = checkpoint().await;
+    // The leader's stream gets to fail and reopen before the leader has looked at the leases again.
+    let slow = doc! { "failCommands": ["aggregate"], "namespace": format!("{}.lastevent_leases", world.name), "blockConnection": true, "blockTimeMS": 1000 };
+    let admin = world.database.client().database("admin");
+    admin.run_command(doc! { "configureFailPoint": "failCommand", "mode": "alwaysOn", "data": slow }).await.unwrap();
     leader.thaw();
     change(&customers, doc! {}, 3).await;
     leader.reports(r#""streams":[]"#).await;

@@ -1,12 +1,13 @@
-//! The fence at the checkpoint: only the latest owner to open a stream can move it.
+//! The fence at the checkpoint: only the holder of the lease can claim it, and only the latest claim can move it.
 
 use bson::oid::ObjectId;
 use bson::{Document, doc};
 use lastevent_core::Gap;
-use mongodb::ClientSession;
 use mongodb::options::ReturnDocument;
+use mongodb::{ClientSession, Database};
 
 use super::checkpoint::{Checkpoint, Checkpoints, FORMAT, Progress};
+use super::lease::Leases;
 use crate::error::{Error, Result};
 use crate::mongo::watched;
 
@@ -20,20 +21,23 @@ pub(super) struct Claim {
 
 impl Claim {
     /// Fences off every earlier owner, and reads the checkpoint in the same step.
-    pub async fn take(checkpoints: &Checkpoints, stream: &str) -> Result<(Self, Checkpoint)> {
-        let claim = Self { checkpoints: checkpoints.clone(), stream: stream.into(), fence: ObjectId::new() };
-        let readable = doc! { "_id": stream, "format": { "$lte": FORMAT } };
-        match claim.update(readable, doc! { "$set": { "fence": claim.fence } }).await? {
-            Some(checkpoint) => Ok((claim, checkpoint)),
-            None => {
-                // Reports a newer format, if that is why nothing matched.
-                checkpoints.find(doc! { "_id": stream }).await?;
-                Err(Error::stop(
-                    format!("the checkpoint of {stream} is gone"),
-                    "Restore it from a backup, or run `lastevent setup` to record a gap",
-                ))
-            }
-        }
+    ///
+    /// The fence is replaced only if it is the one from before the lease was checked. So an owner who wakes
+    /// from a freeze, at whichever line, cannot take it back from a successor.
+    pub async fn take(database: &Database, stream: &str, owner: &str) -> Result<(Self, Checkpoint)> {
+        let checkpoints = Checkpoints::new(database);
+        let stored = watched(checkpoints.stored.find_one(doc! { "_id": stream })).await?.ok_or_else(|| {
+            let remedy = "Restore it from a backup, or run `lastevent setup` to record a gap";
+            Error::stop(format!("the checkpoint of {stream} is gone"), remedy)
+        })?;
+        let unchanged = doc! { "_id": stream, "fence": stored.get("fence"), "format": { "$lte": FORMAT } };
+        // Reports a newer format.
+        Checkpoint::read(stored)?;
+        Leases::new(database).is_held(stream, owner).await?.ok_or_else(Error::superseded)?;
+
+        let claim = Self { checkpoints, stream: stream.into(), fence: ObjectId::new() };
+        let checkpoint = claim.update(unchanged, doc! { "$set": { "fence": claim.fence } }).await?;
+        Ok((claim, checkpoint.ok_or_else(Error::superseded)?))
     }
 
     /// Stores the progress, and returns the checkpoint with any new notices.

@@ -26,8 +26,9 @@ const RENEWAL: Duration = Duration::from_secs(2);
 /// How long streams get to finish their batch at shutdown; Kubernetes allows 30 s.
 const DRAIN: Duration = Duration::from_secs(15);
 
-/// Runs one stream until it is told to stop.
-pub(super) type Run = Arc<dyn Fn(String, Arc<Collection>, CancellationToken) -> BoxFuture<'static, ()> + Send + Sync>;
+/// Runs a stream, given its name and then its owner's, until it is told to stop.
+pub(super) type Run =
+    Arc<dyn Fn(String, String, Arc<Collection>, CancellationToken) -> BoxFuture<'static, ()> + Send + Sync>;
 
 pub(super) struct Coordinator {
     worker: Worker,
@@ -138,7 +139,7 @@ impl Coordinator {
     fn start(&mut self, lease: &Lease) {
         let Some(collection) = self.collection_of(lease) else { return };
         let (stream, stop) = (lease.stream.clone(), CancellationToken::new());
-        let running = (self.run)(stream.clone(), collection.clone(), stop.clone());
+        let running = (self.run)(stream.clone(), self.owner.clone(), collection.clone(), stop.clone());
         let (leases, owner) = (self.leases.clone(), self.owner.clone());
         let task = tokio::spawn(async move {
             tracing::info!(stream, owner, "took the stream");

@@ -90,6 +90,11 @@ impl Leases {
         self.end_session_of(&earlier).await.map(|()| true)
     }
 
+    /// Whether nobody has taken the lease from this owner.
+    pub(super) async fn is_held(&self, stream: &str, owner: &str) -> Result<bool> {
+        Ok(watched(self.stored.find_one(doc! { "_id": stream, "owner": owner })).await?.is_some())
+    }
+
     /// Ends any transaction that the owners of the matching leases have open.
     pub(super) async fn end_sessions(&self, filter: Document) -> Result<()> {
         let leases: Vec<_> = watched(async { self.stored.find(filter).await?.try_collect().await }).await?;

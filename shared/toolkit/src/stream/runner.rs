@@ -52,6 +52,8 @@ pub(super) struct Runner {
     pub database: Database,
     pub cursors: Cursors,
     pub stream: String,
+    /// This replica, as its leases name it.
+    pub owner: String,
     pub collection: Arc<Collection>,
     pub tracker: Tracker,
     pub stop: CancellationToken,
@@ -82,7 +84,7 @@ impl Runner {
         open: &impl Fn(Stream) -> F,
     ) -> Result<()> {
         let (checkpoints, expected) = (Checkpoints::new(&self.database), self.cursors.expect());
-        let (claim, checkpoint) = Claim::take(&checkpoints, &self.stream).await?;
+        let (claim, checkpoint) = Claim::take(&self.database, &self.stream, &self.owner).await?;
         self.tracker.handled(&[], &checkpoint.progress);
         if let Some(gap) = checkpoint.stopped {
             drop(expected);

@@ -119,12 +119,13 @@ impl Worker {
         tracing::info!(worker = self.name, collections = self.followed.len(), "ready");
 
         let (worker, open, cursors) = (self.clone(), Arc::new(open), Cursors::start(&self.database));
-        let run = move |stream: String, collection: Arc<Collection>, stop| {
+        let run = move |stream: String, owner, collection: Arc<Collection>, stop| {
             let tracker = worker.health.track(&worker.name, &collection.name, &stream);
             let runner = Runner {
                 database: worker.database.clone(),
                 cursors: cursors.clone(),
                 stream,
+                owner,
                 collection,
                 tracker,
                 stop,
