@@ -41,6 +41,9 @@ test-console: servers build $(NODE_MODULES)
 lint: lint-python lint-console
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
+	set -e; for feature in "" amqp http host; do \
+		cargo clippy --package lastevent --no-default-features --features "$$feature" --locked -- -D warnings; \
+	done
 
 lint-python: python
 	$(PYTHON)/ruff format --check $(PYTHON_FILES)

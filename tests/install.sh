@@ -53,9 +53,4 @@ cargo remove lastevent
 cargo add lastevent --path ../crates/lastevent
 cargo test
 
-cd "$scratch/source"
-for feature in "" amqp http host; do
-    step "Checking the library with only: ${feature:-no feature}"
-    cargo clippy --locked --package lastevent --no-default-features --features "$feature" -- -D warnings
-done
 step "All installations work"

@@ -23,14 +23,11 @@ use tracing_subscriber::prelude::*;
 
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::http::Problem;
+use crate::http::{ACCESS_LOG, Problem};
 use crate::stream::Health;
 
 /// How long open requests get to finish at shutdown.
 const DRAIN: Duration = Duration::from_secs(15);
-
-/// The `tracing` target of who read or was refused what. No log level turns it off.
-pub const ACCESS_LOG: &str = "lastevent::access";
 
 /// The options that every command takes, for `#[command(flatten)]`.
 #[derive(Clone, Debug, clap::Args)]

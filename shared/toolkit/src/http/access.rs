@@ -15,11 +15,11 @@ use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 
+use super::ACCESS_LOG;
 use super::Problem;
 use super::jwt::Verifier;
 use crate::config::{Auth, Rights, Role, secret_from};
 use crate::error::{Error, Result};
-use crate::host::ACCESS_LOG;
 
 const MIN_TOKEN_BYTES: usize = 16;
 

@@ -15,8 +15,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use super::ACCESS_LOG;
 use super::{Caller, OpenApi, Problem, Right, body};
-use crate::host::ACCESS_LOG;
 use crate::projection::ConsistencyToken;
 use crate::store::{Command, CommandKind, Entity, Expected, Outcome, Request, Store};
 

@@ -17,3 +17,6 @@ pub use openapi::OpenApi;
 pub use problem::Problem;
 pub use queries::Queries;
 pub use {axum, schemars};
+
+/// The `tracing` target of who read or was refused what. No log level turns it off.
+pub const ACCESS_LOG: &str = "lastevent::access";
