@@ -67,6 +67,17 @@ mod tests {
     }
 
     #[test]
+    fn a_flood_runs_in_a_few_full_groups() {
+        let mut line = Line::default();
+        for _ in 1..MAX_GROUPS {
+            line.enter(MAX_GROUP);
+            assert!(!line.is_full() && line.next_group(4000).is_some());
+        }
+        line.enter(MAX_GROUP);
+        assert!(line.is_full());
+    }
+
+    #[test]
     fn a_full_group_does_not_wait_for_half_of_a_flood() {
         let mut line = Line::default();
         line.enter(MAX_GROUP);
