@@ -15,9 +15,8 @@ use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 
-use super::ACCESS_LOG;
-use super::Problem;
 use super::jwt::Verifier;
+use super::{ACCESS_LOG, Problem};
 use crate::config::{Auth, Rights, Role, secret_from};
 use crate::error::{Error, Result};
 

@@ -15,8 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::ACCESS_LOG;
-use super::{Caller, OpenApi, Problem, Right, body};
+use super::{ACCESS_LOG, Caller, OpenApi, Problem, Right, body};
 use crate::projection::ConsistencyToken;
 use crate::store::{Command, CommandKind, Entity, Expected, Outcome, Request, Store};
 

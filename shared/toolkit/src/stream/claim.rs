@@ -3,8 +3,8 @@
 use bson::oid::ObjectId;
 use bson::{Document, doc};
 use lastevent_core::Gap;
+use mongodb::ClientSession;
 use mongodb::options::ReturnDocument;
-use mongodb::{ClientSession, Database};
 
 use super::checkpoint::{Checkpoint, Checkpoints, FORMAT, Progress};
 use super::lease::Leases;
@@ -24,8 +24,7 @@ impl Claim {
     ///
     /// The fence is replaced only if it is the one from before the lease was checked. So an owner who wakes
     /// from a freeze, at whichever line, cannot take it back from a successor.
-    pub async fn take(database: &Database, stream: &str, owner: &str) -> Result<(Self, Checkpoint)> {
-        let checkpoints = Checkpoints::new(database);
+    pub async fn take(checkpoints: &Checkpoints, stream: &str, owner: &str) -> Result<(Self, Checkpoint)> {
         let stored = watched(checkpoints.stored.find_one(doc! { "_id": stream })).await?.ok_or_else(|| {
             let remedy = "Restore it from a backup, or run `lastevent setup` to record a gap";
             Error::stop(format!("the checkpoint of {stream} is gone"), remedy)
@@ -33,9 +32,9 @@ impl Claim {
         let unchanged = doc! { "_id": stream, "fence": stored.get("fence"), "format": { "$lte": FORMAT } };
         // Reports a newer format.
         Checkpoint::read(stored)?;
-        Leases::new(database).is_held(stream, owner).await?.ok_or_else(Error::superseded)?;
+        Leases::new(&checkpoints.database).is_held(stream, owner).await?.ok_or_else(Error::superseded)?;
 
-        let claim = Self { checkpoints, stream: stream.into(), fence: ObjectId::new() };
+        let claim = Self { checkpoints: checkpoints.clone(), stream: stream.into(), fence: ObjectId::new() };
         let checkpoint = claim.update(unchanged, doc! { "$set": { "fence": claim.fence } }).await?;
         Ok((claim, checkpoint.ok_or_else(Error::superseded)?))
     }

@@ -84,7 +84,7 @@ impl Runner {
         open: &impl Fn(Stream) -> F,
     ) -> Result<()> {
         let (checkpoints, expected) = (Checkpoints::new(&self.database), self.cursors.expect());
-        let (claim, checkpoint) = Claim::take(&self.database, &self.stream, &self.owner).await?;
+        let (claim, checkpoint) = Claim::take(&checkpoints, &self.stream, &self.owner).await?;
         self.tracker.handled(&[], &checkpoint.progress);
         if let Some(gap) = checkpoint.stopped {
             drop(expected);
